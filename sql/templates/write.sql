@@ -1,0 +1,361 @@
+-- The write path of one label: recall, claim, look, decide, apply, record.
+--
+-- A call holds only upserts or only deletes. Entities come in lock order, and each one's writes
+-- come together in call order, so that they fold into one change to the graph.
+--
+-- Each write gets one answer, which is also what its receipt stores:
+--   [replayed] PLACE OUTCOME VERSION PROPERTIES   or   refused REASON [DETAIL]
+-- PLACE is `id` or `id,start,end`. PROPERTIES is `-` with no entity, `=` where they are exactly the
+-- props that were sent (which the caller has, even on a replay), and otherwise their text.
+--
+-- Plans are cached, perhaps while the tables were empty. So every lookup is written in a form that
+-- only one index can serve, and scans are off.
+CREATE OR REPLACE FUNCTION {{write}}(
+  claims uuid[], keys text[],  -- by entity
+  entity_of integer[], props text[],  -- by write, as are the next two lines. Null props: these are deletes.
+  receipts uuid[], fingerprints uuid[],
+  flags integer[], removals text[], creation_props text[], expected_versions bigint[], positions bigint[],
+  by_cypher boolean, wait_ms integer, retention_ms bigint
+--# if edge
+  , starts integer[], ends integer[],  -- by entity: indexes into the next line
+  endpoint_labels integer[], endpoint_keys text[], endpoint_claims uuid[], stub_props text[]
+--# end
+) RETURNS text[] LANGUAGE plpgsql
+SET search_path = ag_catalog, pg_temp SET extra_float_digits = 3 SET lock_timeout = '30s'
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
+AS $write$
+#variable_conflict use_variable
+DECLARE
+  answers text[];
+  has_void_receipt boolean;
+  wait text;
+
+  claimed graph_once.claims[];
+  are_claims_new boolean;
+  row_ids tid[];
+  ids graphid[];
+  stored agtype[];
+
+  -- The entity and the write in hand.
+  i integer := 0;
+  claim graph_once.claims;
+  current agtype;
+  is_changed boolean;
+  sent agtype;
+  merged agtype;
+  outcome text;
+
+  -- What the decisions leave to do.
+  decided integer[];
+  recorded integer[];
+  created integer[];
+  updated integer[];
+  deleted integer[];
+  corrected graph_once.claims[];
+  new_id graphid;
+  new_ids graphid[];
+  arguments agtype;
+  expiry timestamptz;
+  e integer;
+--# if edge
+  start_ids graphid[];
+  end_ids graphid[];
+  endpoint_ids graphid[];
+  may_stub boolean[];
+  needs_stub boolean[];
+--# end
+--# if adopting
+  is_duplicated boolean[];
+--# end
+--# if events
+  befores agtype[];
+  afters agtype[];
+  versions bigint[];
+--# end
+BEGIN
+  -- The marker's name fails to resolve once this life of the label has ended.
+  FOR pass IN 1 .. CASE WHEN {{marker}}::regclass IS NOT NULL THEN 2 END LOOP
+    -- Recall: first with no lock, and again once a rival can no longer commit.
+    IF receipts IS NOT NULL THEN
+      PERFORM FROM graph_once.receipts WHERE key = ANY (receipts) LIMIT 1;
+      IF FOUND THEN
+        answers := ARRAY(
+          SELECT (
+            SELECT CASE
+              WHEN r.expires_at IS NULL AND (SELECT true FROM ONLY {{table}} WHERE id = r.entity::text::graphid) IS NULL THEN 'void'
+              WHEN r.fingerprint = w.fingerprint THEN 'replayed ' || r.response
+              ELSE 'refused key_reused' END
+            FROM graph_once.receipts r WHERE r.key = w.key)
+          FROM (SELECT unnest(receipts) AS key, unnest(fingerprints) AS fingerprint) w);
+        has_void_receipt := 'void' = ANY (answers);
+        IF pass = 2 AND has_void_receipt THEN
+          DELETE FROM graph_once.receipts
+          WHERE key = ANY (ARRAY(SELECT receipts[n] FROM unnest(array_positions(answers, 'void')) n));
+        END IF;
+        answers := array_replace(answers, 'void', NULL);
+        IF pass = 1 AND array_position(answers, NULL) IS NULL THEN RETURN answers; END IF;
+      ELSE
+        answers := NULL;
+      END IF;
+    END IF;
+    EXIT WHEN pass = 2;
+
+    -- Claim.
+    wait := set_config('lock_timeout', wait_ms::text, true);
+--# if edge
+    PERFORM graph_once.lock_claims(
+      endpoint_claims, endpoint_labels, array_fill(0::smallint, ARRAY[cardinality(endpoint_claims)]), wait_ms, retention_ms);
+    SELECT graph_once.find_vertices({{graph_name}}, endpoint_labels, endpoint_keys) INTO endpoint_ids;
+    IF stub_props IS NOT NULL AND '0' = ANY (endpoint_ids) THEN
+      PERFORM graph_once.lock_claims(
+        array_agg(endpoint_claims[n]), array_agg(endpoint_labels[n]), array_agg(1::smallint), wait_ms, retention_ms)
+      FROM unnest(array_positions(endpoint_ids, '0')) n;
+      SELECT graph_once.find_vertices({{graph_name}}, endpoint_labels, endpoint_keys), ARRAY(
+        SELECT (SELECT source_position IS NULL FROM graph_once.claims WHERE key = endpoint) FROM unnest(endpoint_claims) endpoint)
+      INTO endpoint_ids, may_stub;
+    END IF;
+--# else
+    IF props IS NULL THEN
+      -- An older snapshot could miss an edge, and leave it dangling.
+      IF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
+        RETURN ARRAY(SELECT coalesce(answers[n], 'refused isolation') FROM generate_subscripts(entity_of, 1) n);
+      END IF;
+      -- The upsert below would not wait for those who are adding edges.
+      PERFORM graph_once.lock_claims(claims, array_fill({{label_id}}, ARRAY[cardinality(claims)]),
+        array_fill(2::smallint, ARRAY[cardinality(claims)]), wait_ms, retention_ms);
+    END IF;
+--# end
+    -- Counts on one change to each entity, and is corrected below where that was wrong.
+    WITH taken AS (
+      INSERT INTO graph_once.claims AS c (key, label, version) SELECT unnest(claims), {{label_id}}, 1
+      ON CONFLICT (key) DO UPDATE SET version = c.version + 1, expires_at = NULL
+      RETURNING c, c.xmax = 0 AS is_new)
+    SELECT array_agg(c), bool_and(is_new) INTO claimed, are_claims_new FROM taken;
+    EXIT WHEN are_claims_new AND has_void_receipt IS NOT TRUE;  -- nobody came before us
+  END LOOP;
+
+  -- Look. The row lock makes other clients queue too, where Cypher's SET would fail.
+--# if edge
+  SELECT array_agg(t.ctid), array_agg(t.id), array_agg(t.properties), array_agg(t.start_id), array_agg(t.end_id)
+  INTO row_ids, ids, stored, start_ids, end_ids
+--# else
+  SELECT array_agg(t.ctid), array_agg(t.id), array_agg(t.properties) INTO row_ids, ids, stored
+--# end
+  FROM (SELECT generate_subscripts(keys, 1) n) wanted
+  LEFT JOIN LATERAL (SELECT ctid, * FROM ONLY {{table}} WHERE {{is_entity_n}} LIMIT 1 FOR NO KEY UPDATE) t ON true;
+--# if adopting
+  is_duplicated := ARRAY(
+    SELECT (SELECT count(*) > 1 FROM ONLY {{table}} WHERE {{is_entity_n}}) FROM generate_subscripts(keys, 1) n);
+--# end
+
+  -- Decide. Flags: 1 replace, 2 first write wins, 4 stub.
+  FOR e IN 1 .. cardinality(claims) LOOP
+    claim := claimed[e];
+    current := stored[e];
+    is_changed := false;
+    -- An entity that another client made is at version 1.
+    claim.version := greatest(claim.version - 1, (current IS NOT NULL)::integer);
+
+    WHILE entity_of[i + 1] = e LOOP
+      i := i + 1;
+      CONTINUE WHEN answers[i] IS NOT NULL;
+      outcome := NULL;
+      sent := agtype_in(textout(props[i]));
+--# if adopting
+      IF is_duplicated[e] THEN
+        answers[i] := 'refused duplicate_key';
+        CONTINUE;
+      END IF;
+--# end
+      IF positions[i] <= claim.source_position THEN
+        outcome := 'stale';
+      END IF;
+--# if edge
+      IF outcome IS NULL AND (endpoint_ids[starts[e]] <= '0' OR endpoint_ids[ends[e]] <= '0') THEN
+        answers[i] := CASE
+          WHEN '-1' IN (endpoint_ids[starts[e]], endpoint_ids[ends[e]]) THEN 'refused duplicate_key'
+          WHEN sent IS NULL THEN NULL
+          WHEN endpoint_ids[starts[e]] = '0' AND may_stub[starts[e]] IS NOT TRUE THEN 'refused missing_endpoint 0'
+          WHEN endpoint_ids[ends[e]] = '0' AND may_stub[ends[e]] IS NOT TRUE THEN 'refused missing_endpoint 1' END;
+        CONTINUE WHEN answers[i] IS NOT NULL;
+      END IF;
+--# end
+
+      IF outcome IS NULL THEN
+        IF expected_versions[i] <> (current IS NOT NULL)::integer * claim.version THEN
+          answers[i] := 'refused version_conflict ' || (current IS NOT NULL)::integer * claim.version;
+          CONTINUE;
+        END IF;
+
+        merged := CASE
+          WHEN sent IS NULL THEN NULL
+          WHEN current IS NULL OR (claim.is_stub AND flags[i] & 1 > 0) THEN coalesce(agtype_in(textout(creation_props[i])), sent)
+          WHEN flags[i] & 4 > 0 OR (flags[i] & 2 > 0 AND NOT claim.is_stub) THEN current
+          WHEN flags[i] & 1 > 0 THEN sent
+          WHEN claim.is_stub THEN current || coalesce(agtype_in(textout(creation_props[i])), sent)
+          ELSE current || sent END;
+        IF removals[i] IS NOT NULL AND (flags[i] & 2 IS DISTINCT FROM 2 OR claim.is_stub) THEN
+          merged := merged - agtype_in(textout(removals[i]));
+        END IF;
+
+        -- Compares bytes, since agtype's equality says 1 = 1.0.
+        outcome := CASE
+          WHEN merged IS NULL THEN CASE WHEN current IS NULL THEN 'absent' ELSE 'deleted' END
+          WHEN current IS NULL THEN 'created'
+          WHEN record_image_eq(ROW(merged), ROW(current)) THEN 'unchanged'
+          ELSE 'updated' END;
+        IF flags IS NOT NULL OR claim.is_stub THEN
+          claim.is_stub := coalesce(flags[i] & 4 > 0, false) AND (current IS NULL OR claim.is_stub);
+          claim.source_position := coalesce(positions[i], claim.source_position);
+        END IF;
+        IF outcome NOT IN ('unchanged', 'absent') THEN
+          claim.version := claim.version + 1;
+          is_changed := true;
+--# if events
+          befores[i] := current;
+          afters[i] := merged;
+          versions[i] := claim.version;
+--# end
+          current := merged;
+        END IF;
+      END IF;
+
+      answers[i] := concat(' ', outcome, ' ', CASE WHEN current IS NOT NULL OR outcome = 'deleted' THEN claim.version ELSE 0 END, ' ',
+        CASE WHEN current IS NULL THEN '-' WHEN record_image_eq(ROW(current), ROW(sent)) THEN '=' ELSE textin(agtype_out(current)) END);
+      decided := decided || i;
+      IF receipts[i] <> claims[e] OR (receipts[i] = claims[e] AND current IS NOT NULL) THEN
+        recorded := recorded || i;
+      END IF;
+    END LOOP;
+
+    IF is_changed THEN
+      stored[e] := current;
+      IF current IS NULL THEN
+        deleted := deleted || e;
+      ELSIF ids[e] IS NULL THEN
+        created := created || e;
+      ELSE
+        updated := updated || e;
+      END IF;
+    END IF;
+    IF current IS NULL AND claim.source_position IS NULL THEN
+      claim.expires_at := clock_timestamp() + retention_ms * interval '1 ms';
+    END IF;
+    IF NOT record_image_eq(claim, claimed[e]) THEN
+      corrected := corrected || claim;
+    END IF;
+  END LOOP;
+
+  -- Apply. Cypher gets each entity as a value, so it has nothing to match and no plan to get wrong.
+  -- Its CREATE stores an empty row before SET fills it, which a row policy would refuse.
+  IF created IS NOT NULL THEN
+--# if edge
+    IF may_stub IS NOT NULL THEN
+      needs_stub := array_fill(false, ARRAY[cardinality(endpoint_ids)]);
+      FOREACH e IN ARRAY created LOOP
+        needs_stub[starts[e]] := endpoint_ids[starts[e]] = '0';
+        needs_stub[ends[e]] := endpoint_ids[ends[e]] = '0';
+      END LOOP;
+      PERFORM graph_once.make_stubs({{graph_name}}, needs_stub,
+        endpoint_claims, endpoint_labels, endpoint_keys, stub_props, by_cypher, wait_ms, retention_ms);
+      SELECT graph_once.find_vertices({{graph_name}}, endpoint_labels, endpoint_keys) INTO endpoint_ids;
+    END IF;
+    FOREACH e IN ARRAY created LOOP
+      start_ids[e] := endpoint_ids[starts[e]];
+      end_ids[e] := endpoint_ids[ends[e]];
+    END LOOP;
+--# end
+    IF by_cypher AND NOT row_security_active({{table_name}}::regclass) THEN
+      FOREACH e IN ARRAY created LOOP
+--# if edge
+        arguments := agtype_build_map('p', stored[e],
+          'a', agtype_in(textout(format('{"id": %s, "label": "", "properties": {}}::vertex', start_ids[e]))),
+          'b', agtype_in(textout(format('{"id": %s, "label": "", "properties": {}}::vertex', end_ids[e]))));
+        SELECT id::graphid INTO STRICT new_id FROM cypher({{graph_name}},
+          $$ WITH $a AS a, $b AS b, $p AS p CREATE (a)-[e:`{{label_name}}`]->(b) SET e = p RETURN id(e) $$, arguments) AS (id agtype);
+--# else
+        arguments := agtype_build_map('p', stored[e]);
+        SELECT id::graphid INTO STRICT new_id FROM cypher({{graph_name}},
+          $$ WITH $p AS p CREATE (n:`{{label_name}}`) SET n = p RETURN id(n) $$, arguments) AS (id agtype);
+--# end
+        ids[e] := new_id;
+      END LOOP;
+    ELSE
+      WITH made AS (
+--# if edge
+        INSERT INTO {{table}} (start_id, end_id, properties)
+        SELECT start_ids[n], end_ids[n], stored[n] FROM (SELECT unnest(created) n) wanted RETURNING id)
+--# else
+        INSERT INTO {{table}} (properties) SELECT stored[n] FROM (SELECT unnest(created) n) wanted RETURNING id)
+--# end
+      SELECT array_agg(id) INTO new_ids FROM made;
+      PERFORM graph_once.check_count(cardinality(new_ids), cardinality(created));
+      FOR n IN 1 .. cardinality(created) LOOP
+        ids[created[n]] := new_ids[n];
+      END LOOP;
+    END IF;
+  END IF;
+
+  IF updated IS NOT NULL THEN
+    IF by_cypher THEN
+      FOREACH e IN ARRAY updated LOOP
+        arguments := agtype_build_map('p', stored[e], 'n', agtype_in(textout(
+--# if edge
+          format('{"id": %s, "label": "{{label_name}}", "end_id": %s, "start_id": %s, "properties": {}}::edge', ids[e], end_ids[e], start_ids[e]))));
+--# else
+          format('{"id": %s, "label": "{{label_name}}", "properties": {}}::vertex', ids[e]))));
+--# end
+        PERFORM FROM cypher({{graph_name}}, $$ WITH $n AS n, $p AS p SET n = p $$, arguments) AS (nothing agtype);
+      END LOOP;
+    ELSE
+      UPDATE ONLY {{table}} t SET properties = stored[n] FROM (SELECT unnest(updated) n) wanted WHERE t.ctid = row_ids[n];
+      GET DIAGNOSTICS i = ROW_COUNT;
+      PERFORM graph_once.check_count(i, cardinality(updated));
+    END IF;
+  END IF;
+
+  IF deleted IS NOT NULL THEN
+--# if vertex
+    PERFORM {{detach}}(ARRAY(SELECT ids[n] FROM unnest(deleted) n), retention_ms);
+--# end
+    DELETE FROM ONLY {{table}} WHERE ctid = ANY (ARRAY(SELECT row_ids[n] FROM unnest(deleted) n));
+    GET DIAGNOSTICS i = ROW_COUNT;
+    PERFORM graph_once.check_count(i, cardinality(deleted));
+    DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT claims[n] FROM unnest(deleted) n));
+  END IF;
+
+  -- Record.
+  IF corrected IS NOT NULL THEN
+    INSERT INTO graph_once.claims SELECT * FROM unnest(corrected)
+    ON CONFLICT (key) DO UPDATE SET version = excluded.version, source_position = excluded.source_position,
+      expires_at = excluded.expires_at, is_stub = excluded.is_stub;
+  END IF;
+  FOREACH i IN ARRAY coalesce(decided, '{}') LOOP
+--# if edge
+    answers[i] := concat(ids[entity_of[i]], ',', start_ids[entity_of[i]], ',', end_ids[entity_of[i]], answers[i]);
+--# else
+    answers[i] := concat(ids[entity_of[i]], answers[i]);
+--# end
+  END LOOP;
+  IF recorded IS NOT NULL THEN
+    expiry := clock_timestamp() + retention_ms * interval '1 ms';
+    INSERT INTO graph_once.receipts (key, fingerprint, label, entity, response, expires_at)
+    SELECT receipts[n], fingerprints[n], {{label_id}}, ids[entity_of[n]]::text::bigint, answers[n],
+      CASE WHEN receipts[n] <> claims[entity_of[n]] THEN expiry END
+    FROM (SELECT unnest(recorded) n) wanted;
+  END IF;
+--# if events
+  IF versions IS NOT NULL THEN
+    PERFORM graph_once.emit_changes(ARRAY(
+      SELECT ROW({{label_id}}, claims[x], keys[x], ids[x], versions[n], befores[n], afters[n],
+--# if edge
+        endpoint_ids[starts[x]], endpoint_labels[starts[x]], endpoint_keys[starts[x]],
+        endpoint_ids[ends[x]], endpoint_labels[ends[x]], endpoint_keys[ends[x]])::graph_once.change
+--# else
+        NULL, NULL, NULL, NULL, NULL, NULL)::graph_once.change
+--# end
+      FROM (SELECT n, entity_of[n] AS x FROM unnest(decided) n) changed WHERE versions[n] IS NOT NULL));
+  END IF;
+--# end
+  RETURN answers;
+END $write$;

@@ -1,0 +1,87 @@
+//! A statement with its bound values, and the rows that come back.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytes::BytesMut;
+use postgres_types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::Row;
+
+use crate::error::{Error, Result};
+
+/// A statement and its values, encoded once so that it can be sent again.
+///
+/// Values and results must be of built-in types: the driver's lookup of any other costs round
+/// trips, and can hang an unnamed statement.
+pub(crate) struct Call {
+    pub(super) sql: Cow<'static, str>,
+    pub(super) types: Vec<Type>,
+    pub(super) values: Vec<Encoded>,
+}
+
+impl Call {
+    pub fn new(sql: impl Into<Cow<'static, str>>) -> Self {
+        Self { sql: sql.into(), types: Vec::new(), values: Vec::new() }
+    }
+
+    /// Binds the next parameter.
+    pub fn bind(mut self, ty: Type, value: impl ToSql) -> Self {
+        let mut bytes = BytesMut::new();
+        self.values.push(Encoded(match value.to_sql_checked(&ty, &mut bytes) {
+            Ok(IsNull::No) => Ok(Some(bytes)),
+            Ok(IsNull::Yes) => Ok(None),
+            Err(error) => Err(error.to_string()),
+        }));
+        self.types.push(ty);
+        self
+    }
+
+    /// Binds an array.
+    pub fn bind_all<T: ToSql>(self, ty: Type, items: impl IntoIterator<Item = T>) -> Self {
+        self.bind(ty, items.into_iter().collect::<Vec<_>>())
+    }
+
+    /// Binds an array, or null where every item is, which spares the server reading it.
+    pub fn bind_sparse<T: ToSql>(self, ty: Type, items: impl Iterator<Item = Option<T>> + Clone) -> Self {
+        let any = items.clone().any(|item| item.is_some());
+        self.bind(ty, any.then(|| items.collect::<Vec<_>>()))
+    }
+}
+
+pub(super) struct Encoded(Result<Option<BytesMut>, String>);
+
+impl ToSql for Encoded {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
+        let Some(bytes) = self.0.as_ref().map_err(String::as_str)? else { return Ok(IsNull::Yes) };
+        out.extend_from_slice(bytes);
+        Ok(IsNull::No)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+// The driver logs parameters with `Debug`.
+impl fmt::Debug for Encoded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// What a statement returned.
+#[derive(Default)]
+pub(crate) struct Rows(pub Vec<Row>);
+
+impl Rows {
+    pub fn first(&self) -> Result<&Row> {
+        self.0.first().ok_or_else(|| Error::decode("the server sent no row where one was due"))
+    }
+
+    /// The first column of the first row.
+    pub fn value<'a, T: FromSql<'a>>(&'a self) -> Result<T> {
+        Ok(self.first()?.try_get(0)?)
+    }
+}

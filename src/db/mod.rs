@@ -1,0 +1,20 @@
+//! Connections, TLS, statements and SQLSTATEs.
+
+mod call;
+mod pool;
+mod session;
+mod sqlstate;
+mod template;
+pub(crate) mod tls;
+pub(crate) mod url;
+
+pub(crate) use call::{Call, Rows};
+pub(crate) use pool::{Db, Timeouts};
+pub(crate) use session::{Session, Step};
+pub(crate) use sqlstate::unknown_if_lost;
+pub(crate) use template::Template;
+
+/// A wait as `lock_timeout` takes it, where 0 would mean for ever.
+pub(crate) fn wait_millis(wait: std::time::Duration) -> i32 {
+    i32::try_from(wait.as_millis()).unwrap_or(i32::MAX).max(1)
+}

@@ -1,0 +1,174 @@
+//! Sends statements down one connection, several to a round trip.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{MaybeDone, maybe_done};
+use futures_util::{TryStreamExt, poll};
+use postgres_types::ToSql;
+use tokio::time::timeout;
+use tokio_postgres::{Client, Statement};
+
+use super::pool::Pooled;
+use super::{Call, Rows};
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Step<'a> {
+    /// Statements with no values and no rows.
+    Script(&'a str),
+    Call(&'a Call),
+}
+
+enum Link<'a> {
+    Pooled(Box<Pooled>),
+    /// The caller's own connection, on which we prepare nothing.
+    Borrowed(&'a Client),
+}
+
+pub(crate) struct Session<'a> {
+    link: Link<'a>,
+    reply_timeout: Duration,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn pooled(connection: Pooled, reply_timeout: Duration) -> Self {
+        Self { link: Link::Pooled(Box::new(connection)), reply_timeout }
+    }
+
+    pub fn borrowed(client: &'a Client, reply_timeout: Duration) -> Self {
+        Self { link: Link::Borrowed(client), reply_timeout }
+    }
+
+    /// For statements that may rightly take hours, such as building an index.
+    pub fn without_reply_timeout(self) -> Self {
+        Self { reply_timeout: Duration::MAX, ..self }
+    }
+
+    /// Says what ends the transaction if the session is dropped, or that none is open.
+    pub fn set_rollback(&mut self, rollback: Option<Arc<str>>) {
+        if let Link::Pooled(connection) = &mut self.link {
+            connection.rollback = rollback;
+        }
+    }
+
+    /// Whether a dropped call left a statement running.
+    pub fn is_busy(&self) -> bool {
+        matches!(&self.link, Link::Pooled(connection) if connection.is_busy)
+    }
+
+    fn client(&self) -> Result<&Client> {
+        let client = match &self.link {
+            Link::Pooled(connection) => connection.object.as_ref().map(|object| -> &Client { object }),
+            Link::Borrowed(client) => Some(*client),
+        };
+        client
+            .filter(|client| !client.is_closed())
+            .ok_or_else(|| Error::new(ErrorKind::Connection, "the connection is closed"))
+    }
+
+    fn mark_busy(&mut self) {
+        if let Link::Pooled(connection) = &mut self.link {
+            connection.is_busy = true;
+        }
+    }
+
+    fn settle<'e>(&mut self, mut errors: impl Iterator<Item = &'e Error>) {
+        if let Link::Pooled(connection) = &mut self.link {
+            if errors.any(|error| error.kind() == ErrorKind::Connection) {
+                connection.discard();
+            }
+            connection.is_busy = false;
+        }
+    }
+
+    /// Runs anything on the driver's client, under the reply timeout.
+    pub async fn drive<T>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>) -> Result<T> {
+        self.mark_busy();
+        let result = match self.client() {
+            Ok(client) => self.in_time(work(client)).await,
+            Err(error) => Err(error),
+        };
+        self.settle(result.as_ref().err().into_iter());
+        result
+    }
+
+    /// Sends every step at once and returns each one's reply. `Err` means that none was sent.
+    ///
+    /// A step that fails does not stop the later ones, unless a transaction holds them together.
+    pub async fn pipeline(&mut self, steps: &[Step<'_>]) -> Result<Vec<Result<Rows>>> {
+        self.mark_busy();
+        let replies = self.exchange(steps).await;
+        match &replies {
+            Ok(replies) => self.settle(replies.iter().filter_map(|reply| reply.as_ref().err())),
+            Err(error) => self.settle([error].into_iter()),
+        }
+        replies
+    }
+
+    /// Like `pipeline`, but gives the first error.
+    pub async fn run(&mut self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
+        self.pipeline(steps).await?.into_iter().collect()
+    }
+
+    pub async fn call(&mut self, call: &Call) -> Result<Rows> {
+        Ok(self.run(&[Step::Call(call)]).await?.pop().unwrap_or_default())
+    }
+
+    pub async fn script(&mut self, sql: &str) -> Result<()> {
+        self.run(&[Step::Script(sql)]).await.map(drop)
+    }
+
+    async fn in_time<T>(&self, reply: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+        Ok(timeout(self.reply_timeout, reply).await.map_err(|_| self.no_reply())??)
+    }
+
+    fn no_reply(&self) -> Error {
+        let advice = "if statements rightly take this long, raise GraphBuilder::reply_timeout";
+        Error::new(ErrorKind::Connection, format!("the server gave no reply in {:?}; {advice}", self.reply_timeout))
+    }
+
+    async fn prepare(&self, step: Step<'_>) -> Result<Option<Statement>> {
+        if let (Step::Call(call), Link::Pooled(connection)) = (step, &self.link)
+            && let Some(object) = &connection.object
+        {
+            return self.in_time(object.prepare_typed_cached(&call.sql, &call.types)).await.map(Some);
+        }
+        Ok(None)
+    }
+
+    async fn exchange(&self, steps: &[Step<'_>]) -> Result<Vec<Result<Rows>>> {
+        let client = self.client()?;
+        // Everything is prepared first, or a later step would overtake one that still had to be.
+        let mut requests = Vec::with_capacity(steps.len());
+        for &step in steps {
+            requests.push(Box::pin(maybe_done(send(client, step, self.prepare(step).await?))));
+        }
+        // The driver queues a request when it is first polled.
+        for request in &mut requests {
+            let _ = poll!(request.as_mut());
+        }
+        let mut replies = Vec::with_capacity(steps.len());
+        for request in &mut requests {
+            let _ = timeout(self.reply_timeout, request.as_mut()).await;
+            let Some(reply) = MaybeDone::take_output(request.as_mut()) else { break };
+            replies.push(reply.map_err(Error::from));
+        }
+        replies.resize_with(steps.len(), || Err(self.no_reply()));
+        Ok(replies)
+    }
+}
+
+async fn send(client: &Client, step: Step<'_>, prepared: Option<Statement>) -> Result<Rows, tokio_postgres::Error> {
+    let call = match step {
+        Step::Script(sql) => return client.batch_execute(sql).await.map(|()| Rows::default()),
+        Step::Call(call) => call,
+    };
+    let values: Vec<&(dyn ToSql + Sync)> = call.values.iter().map(|value| value as _).collect();
+    let rows = match prepared {
+        Some(statement) => client.query_raw(&statement, values).await?,
+        None => client.query_typed_raw(&call.sql, std::iter::zip(values, call.types.clone())).await?,
+    };
+    pin!(rows).try_collect().await.map(Rows)
+}

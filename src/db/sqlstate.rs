@@ -1,0 +1,63 @@
+//! What the driver's and the server's errors mean to a caller.
+
+use std::error::Error as _;
+
+use tokio_postgres::error::{DbError, Severity};
+
+use crate::error::{Error, ErrorKind, ServerReport};
+
+fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
+    let is_fatal = matches!(error.parsed_severity(), Some(Severity::Fatal | Severity::Panic));
+    let in_our_write = error.where_().is_some_and(|context| context.contains(":write\"("));
+    match error.code().code() {
+        "40001" | "40P01" => (ErrorKind::Conflict, "the transaction lost to another; run it again"),
+        "23505" if in_our_write && error.constraint().is_some_and(|name| name.starts_with("graph_once:")) => {
+            (ErrorKind::Conflict, "another client created the same key meanwhile; run the transaction again")
+        }
+        "55P03" => (ErrorKind::Busy, "another transaction held a lock for the whole wait; try again later"),
+        "42P01" | "42883" if error.message().contains("graph_once:") => {
+            (ErrorKind::Setup, "the label or its graph was dropped; connect and declare it again")
+        }
+        "3F000" => (ErrorKind::Setup, "a schema or graph is missing; if it was dropped, connect again"),
+        "42501" => (ErrorKind::Server, "the role lacks a right; see guides/operations.md for the grants"),
+        "28000" | "28P01" | "3D000" => (ErrorKind::Setup, "the server refused the login; check the URL"),
+        code if is_fatal || code.starts_with("08") => (ErrorKind::Connection, "the server closed the connection"),
+        _ => (ErrorKind::Server, "the server refused a statement"),
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        if let Some(server) = error.as_db_error() {
+            let (kind, advice) = meaning(server);
+            let report = ServerReport { sqlstate: server.code().code().into(), message: server.message().into() };
+            let message = format!("{advice} ({}: {})", report.sqlstate, report.message);
+            return Error::new(kind, message).with_server_report(report);
+        }
+        let io = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
+        let is_certificate = io.and_then(std::io::Error::get_ref).is_some_and(|cause| cause.is::<rustls::Error>());
+        let kind = match io {
+            _ if is_certificate => ErrorKind::Setup,
+            None if !error.is_closed() => ErrorKind::InvalidInput,
+            _ => ErrorKind::Connection,
+        };
+        Error::new(kind, describe(&error)).with_source(error)
+    }
+}
+
+/// The driver's own text says only which stage failed.
+pub(super) fn describe(error: &tokio_postgres::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
+}
+
+/// The error of a statement that commits. `has_receipts` says that a repeat would only replay.
+pub(crate) fn unknown_if_lost(error: Error, has_receipts: bool) -> Error {
+    if error.kind() != ErrorKind::Connection {
+        return error;
+    }
+    let advice = match has_receipts {
+        true => "the commit's reply was lost; repeat the same request, which applies at most once",
+        false => "the commit's reply was lost; read the graph to see whether it happened, or use the _once forms",
+    };
+    error.leads_to(ErrorKind::OutcomeUnknown, advice).with_retryable(has_receipts)
+}

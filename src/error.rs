@@ -1,0 +1,194 @@
+//! The one error type.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::value::VertexKey;
+
+/// `Result` with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for code to match on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A name, key, value or option was refused. Nothing was written.
+    InvalidInput,
+    /// The key or request was used before with other content. Nothing was written.
+    KeyReused,
+    /// An edge's endpoint does not exist. Nothing was written.
+    MissingEndpoint,
+    /// The entity is not at the expected version. Nothing was written.
+    VersionConflict,
+    /// The key names several entities of a label that is being adopted. Nothing was written.
+    DuplicateKey,
+    /// The wait for a claim or a connection ran out.
+    Busy,
+    /// The transaction lost to another: a deadlock, a stale snapshot or a racing `CREATE`.
+    Conflict,
+    /// The server could not be reached, or the connection broke before a commit was sent.
+    Connection,
+    /// A commit was sent and its reply was lost, so it may or may not have happened.
+    OutcomeUnknown,
+    /// An earlier call failed or was dropped, so the transaction can only roll back.
+    TransactionFailed,
+    /// AGE, the schema, the graph or the label is missing or does not match.
+    Setup,
+    /// A value could not be read as the type that was asked for.
+    Decode,
+    /// Any other error from Postgres. See [`Error::sqlstate`].
+    Server,
+}
+
+impl ErrorKind {
+    /// The kind's name in telemetry, such as `key_reused`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InvalidInput => "invalid_input",
+            Self::KeyReused => "key_reused",
+            Self::MissingEndpoint => "missing_endpoint",
+            Self::VersionConflict => "version_conflict",
+            Self::DuplicateKey => "duplicate_key",
+            Self::Busy => "busy",
+            Self::Conflict => "conflict",
+            Self::Connection => "connection",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::TransactionFailed => "transaction_failed",
+            Self::Setup => "setup",
+            Self::Decode => "decode",
+            Self::Server => "server",
+        }
+    }
+}
+
+/// Says what happened and what to do. It never shows a password or a property value.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    retryable: bool,
+    server: Option<ServerReport>,
+    write_index: Option<usize>,
+    missing_endpoint: Option<VertexKey>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+/// The parts of a server error that are safe to keep. Its detail and context quote row values.
+#[derive(Clone)]
+pub(crate) struct ServerReport {
+    pub sqlstate: String,
+    pub message: String,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            retryable: matches!(kind, ErrorKind::Busy | ErrorKind::Conflict | ErrorKind::Connection),
+            server: None,
+            write_index: None,
+            missing_endpoint: None,
+            source: None,
+        }))
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn setup(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Setup, message)
+    }
+
+    pub(crate) fn decode(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Decode, message)
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// An error of another kind that this one caused. It keeps the server's report.
+    pub(crate) fn leads_to(self, kind: ErrorKind, message: &str) -> Self {
+        let server = self.0.server.clone();
+        Self::new(kind, format!("{message}: {self}")).edit(|it| it.server = server).with_source(self)
+    }
+
+    pub(crate) fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.edit(|it| it.source = Some(Arc::new(source)))
+    }
+
+    pub(crate) fn with_server_report(self, report: ServerReport) -> Self {
+        self.edit(|it| it.server = Some(report))
+    }
+
+    pub(crate) fn with_retryable(self, retryable: bool) -> Self {
+        self.edit(|it| it.retryable = retryable)
+    }
+
+    pub(crate) fn with_write_index(self, index: usize) -> Self {
+        self.edit(|it| it.write_index = Some(index))
+    }
+
+    pub(crate) fn with_missing_endpoint(self, key: VertexKey) -> Self {
+        self.edit(|it| it.missing_endpoint = Some(key))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Whether running the whole transaction again is safe and may succeed.
+    ///
+    /// For [`ErrorKind::OutcomeUnknown`] that holds only if every write had a receipt.
+    pub fn is_retryable(&self) -> bool {
+        self.0.retryable
+    }
+
+    /// The server's five-character error code, if the server sent the error.
+    pub fn sqlstate(&self) -> Option<&str> {
+        self.0.server.as_ref().map(|report| report.sqlstate.as_str())
+    }
+
+    /// The server's own message, if the server sent the error.
+    pub fn server_message(&self) -> Option<&str> {
+        self.0.server.as_ref().map(|report| report.message.as_str())
+    }
+
+    /// Which write of a batch was refused, counted from 0.
+    pub fn write_index(&self) -> Option<usize> {
+        self.0.write_index
+    }
+
+    /// The vertex that an edge needed, for [`ErrorKind::MissingEndpoint`].
+    pub fn missing_endpoint(&self) -> Option<&VertexKey> {
+        self.0.missing_endpoint.as_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(index) = self.0.write_index {
+            write!(f, "write {index} of the batch: ")?;
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,74 @@
+//! When to try again.
+
+use std::time::{Duration, Instant};
+
+use tracing::Span;
+
+use super::Engine;
+use crate::error::{Error, ErrorKind};
+use crate::telemetry;
+
+/// Pauses that double from `min` to `max`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff {
+    pub min: Duration,
+    pub max: Duration,
+}
+
+impl Backoff {
+    /// The pause after `failures` failures: a random time from `min` to the doubled one, so that rivals part.
+    pub fn pause(self, failures: u32) -> Duration {
+        let longest = self.min.saturating_mul(2_u32.saturating_pow(failures)).min(self.max);
+        self.min + longest.saturating_sub(self.min).mul_f64(fastrand::f64())
+    }
+}
+
+const BACKOFF: Backoff = Backoff { min: Duration::from_millis(1), max: Duration::from_millis(250) };
+
+/// The tries of one call that commits by itself.
+#[derive(Default)]
+pub(crate) struct Tries {
+    failures: u32,
+    first_failure: Option<Instant>,
+    /// An earlier try that may have committed.
+    unknown: Option<Error>,
+}
+
+impl Tries {
+    /// The pause before the next try, or the error to give up with.
+    pub fn after(&mut self, error: Error, engine: &Engine, span: &Span) -> Result<Duration, Error> {
+        if error.kind() == ErrorKind::OutcomeUnknown {
+            self.unknown = Some(error.clone());
+        }
+        let spent = self.first_failure.get_or_insert_with(Instant::now).elapsed();
+        // `Busy` has had all the time that the caller allowed.
+        let may_pass = error.is_retryable() && error.kind() != ErrorKind::Busy;
+        if !may_pass || self.failures >= engine.max_retries || spent > engine.settings.wait {
+            return Err(self.give_up(error));
+        }
+        self.failures += 1;
+        telemetry::retrying(span, self.failures, &error);
+        Ok(BACKOFF.pause(self.failures))
+    }
+
+    /// A later failure does not show that an earlier try failed too.
+    pub fn give_up(&mut self, error: Error) -> Error {
+        self.unknown.take().unwrap_or(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_stay_between_the_minimum_and_the_doubled_time() {
+        fastrand::seed(1);
+        let backoff = Backoff { min: Duration::from_secs(1), max: Duration::from_secs(60) };
+        for (failures, longest) in [(1, 2), (3, 8), (6, 60), (u32::MAX, 60)] {
+            let pauses: Vec<_> = (0..200).map(|_| backoff.pause(failures).as_secs_f64()).collect();
+            assert!(pauses.iter().all(|pause| (1.0..=f64::from(longest)).contains(pause)));
+            assert!(pauses.iter().any(|&pause| pause > f64::from(longest) * 0.9));
+        }
+    }
+}

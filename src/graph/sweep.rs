@@ -1,0 +1,116 @@
+//! Retention: removing what has expired, in batches that hold no writer up.
+
+use std::time::Duration;
+
+use postgres_types::Type;
+use tokio::task::JoinHandle;
+use tokio_postgres::Row;
+
+use super::{Engine, Graph};
+use crate::db::{Call, Rows, Step};
+use crate::error::Result;
+use crate::telemetry::{Operation, count};
+use crate::value::Digest;
+
+const BATCH: i32 = 2000;
+/// How often an instance asks whether a sweep is due, so that short-lived processes sweep too.
+const LONGEST_NAP: Duration = Duration::from_secs(60);
+
+/// What a sweep removed, across every graph of the database.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Swept {
+    /// Receipts past their retention, or of dropped labels.
+    pub receipts: u64,
+    /// Claims of entities that have been gone for the retention time, or of dropped labels.
+    pub claims: u64,
+}
+
+impl Swept {
+    /// Adds one batch, and says whether that was full.
+    fn add(&mut self, batch: &Row) -> Result<bool> {
+        let removed = |column| batch.try_get::<_, i64>(column).map(i64::unsigned_abs);
+        let (receipts, claims) = (removed("receipts")?, removed("claims")?);
+        self.receipts += receipts;
+        self.claims += claims;
+        count!("graph_once_swept_total", receipts, "kind" => "receipts");
+        count!("graph_once_swept_total", claims, "kind" => "claims");
+        Ok(receipts.max(claims) >= u64::from(BATCH.unsigned_abs()))
+    }
+}
+
+impl Graph {
+    /// Removes expired receipts and claims now. A background task does the same, hourly by default.
+    pub async fn sweep(&self) -> Result<Swept> {
+        sweep(self.engine()).await
+    }
+}
+
+/// Runs one batch in a transaction of its own, and shows other instances that a sweep is under way.
+async fn run_batch(engine: &Engine, batch: &Call) -> Result<Rows> {
+    let steps = [Step::Call(batch), Step::Script("UPDATE graph_once.sweeps SET active_at = now()")];
+    Ok(engine.commit(&steps, &[], true).await?.into_iter().next().unwrap_or_default())
+}
+
+pub(crate) async fn sweep(engine: &Engine) -> Result<Swept> {
+    let all = async {
+        let mut swept = Swept::default();
+        let expired = Call::new("SELECT * FROM graph_once.sweep_expired($1)").bind(Type::INT4, BATCH);
+        while swept.add(run_batch(engine, &expired).await?.first()?)? {}
+        sweep_dropped_labels(engine, &mut swept).await?;
+        engine.db.call(&Call::new("UPDATE graph_once.sweeps SET finished_at = now()")).await?;
+        Ok(swept)
+    };
+    Operation::start("sweep", "").run(all).await
+}
+
+/// Claims have no index by label, which every write would pay for. So after a drop, this pages through them all.
+async fn sweep_dropped_labels(engine: &Engine, swept: &mut Swept) -> Result<()> {
+    let find = Call::new("SELECT ARRAY(SELECT id FROM graph_once.labels EXCEPT SELECT id FROM graph_once.live_labels)");
+    let dropped: Vec<i32> = engine.db.call(&find).await?.value()?;
+    let mut next = (!dropped.is_empty()).then_some(Digest([0; 16]));
+    while let Some(after) = next {
+        let page = Call::new("SELECT * FROM graph_once.sweep_dropped($1, $2, $3)")
+            .bind(Type::INT4_ARRAY, &dropped)
+            .bind(Type::UUID, after)
+            .bind(Type::INT4, BATCH);
+        let page = run_batch(engine, &page).await?;
+        swept.add(page.first()?)?;
+        next = page.first()?.try_get("last")?;
+    }
+    Ok(())
+}
+
+/// The background sweep. It ends when this is dropped.
+pub(super) struct Sweeper(JoinHandle<()>);
+
+impl Sweeper {
+    pub fn start(engine: Engine, interval: Duration) -> Self {
+        Self(tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(interval.min(LONGEST_NAP)).await;
+                if let Err(error) = sweep_if_due(&engine, interval).await {
+                    tracing::warn!(target: "graph_once", %error, "the background sweep failed and will be tried again");
+                }
+            }
+        }))
+    }
+}
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Of all instances, the one whose update finds the sweep due runs it.
+async fn sweep_if_due(engine: &Engine, interval: Duration) -> Result<()> {
+    let take = Call::new(
+        "UPDATE graph_once.sweeps SET active_at = now() \
+         WHERE active_at IS NULL OR active_at <= now() - $1 * interval '1 second' RETURNING true",
+    );
+    if engine.db.call(&take.bind(Type::FLOAT8, interval.as_secs_f64())).await?.0.is_empty() {
+        return Ok(());
+    }
+    sweep(engine).await.map(drop)
+}

@@ -1,0 +1,190 @@
+//! The ways to get a `GraphTx`.
+
+use tokio_postgres::Transaction;
+use tracing::Span;
+
+use super::retry::Tries;
+use super::{Graph, GraphTx};
+use crate::db::{Call, Session};
+use crate::error::{Error, Result};
+use crate::telemetry::Operation;
+
+/// A transaction's isolation level. Guarded writes are safe at each of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Isolation {
+    /// Writers to one key queue, and all apply.
+    #[default]
+    ReadCommitted,
+    /// A write to a key that changed since the snapshot is a `Conflict`. `delete_vertex` is refused.
+    RepeatableRead,
+    /// As `RepeatableRead`, with Postgres's serializability checks too.
+    Serializable,
+}
+
+impl Isolation {
+    pub(super) fn begin_sql(self) -> &'static str {
+        match self {
+            Self::ReadCommitted => "BEGIN ISOLATION LEVEL READ COMMITTED;",
+            Self::RepeatableRead => "BEGIN ISOLATION LEVEL REPEATABLE READ;",
+            Self::Serializable => "BEGIN ISOLATION LEVEL SERIALIZABLE;",
+        }
+    }
+}
+
+/// Why a closure's transaction did not commit.
+pub(crate) struct Aborted<E> {
+    /// What failed the transaction, if something did.
+    ours: Option<Error>,
+    /// What the closure returned.
+    theirs: E,
+}
+
+impl<E: From<Error>> From<Error> for Aborted<E> {
+    fn from(error: Error) -> Self {
+        Self { ours: Some(error.clone()), theirs: error.into() }
+    }
+}
+
+impl<E> Aborted<E> {
+    pub fn by_closure(tx: &GraphTx<'_>, error: E) -> Self {
+        Self { ours: tx.failure().cloned(), theirs: error }
+    }
+
+    /// Ends `operation` with `result`, and gives the result as the caller sees it.
+    pub fn report<T>(result: Result<T, Self>, operation: &Operation) -> Result<T, E> {
+        let aborted = result.as_ref().err();
+        let ours = aborted.and_then(|aborted| aborted.ours.as_ref());
+        operation.end(aborted.map(|_| ours.map_or("aborted", |error| error.kind().as_str())), ours);
+        result.map_err(|aborted| aborted.theirs)
+    }
+}
+
+impl Graph {
+    /// Takes a connection for a READ COMMITTED transaction. `BEGIN` travels with the first call on it.
+    pub async fn begin(&self) -> Result<GraphTx<'static>> {
+        self.begin_at(Isolation::ReadCommitted).await
+    }
+
+    /// Like [`begin`](Self::begin), at another isolation level.
+    pub async fn begin_at(&self, isolation: Isolation) -> Result<GraphTx<'static>> {
+        self.operation("begin").run(self.new_tx(isolation)).await
+    }
+
+    pub(super) async fn new_tx(&self, isolation: Isolation) -> Result<GraphTx<'static>> {
+        Ok(GraphTx::new(self, self.engine().db.session().await?, Some(isolation)))
+    }
+
+    /// Runs `work` in a transaction, which commits if it returns `Ok` and rolls back if not.
+    ///
+    /// `work` runs again after a deadlock, a serialization failure or a lost connection. After a
+    /// lost commit reply it runs again only if every write had a receipt.
+    ///
+    /// ```
+    /// # use graph_once::*;
+    /// # use serde_json::json;
+    /// # async fn example(graph: Graph, ada: VertexKey) -> Result<()> {
+    /// let written = graph.transact(async |tx| tx.upsert_vertex(&ada, json!({"city": "London"})).await).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn transact<T, E: From<Error>>(
+        &self,
+        work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E> + Clone,
+    ) -> Result<T, E> {
+        self.transact_at(Isolation::ReadCommitted, work).await
+    }
+
+    /// Like [`transact`](Self::transact), at another isolation level.
+    pub async fn transact_at<T, E: From<Error>>(
+        &self,
+        isolation: Isolation,
+        work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E> + Clone,
+    ) -> Result<T, E> {
+        let operation = self.operation("transact");
+        Aborted::report(operation.within(self.run_until_final(isolation, work)).await, &operation)
+    }
+
+    async fn run_until_final<T, E: From<Error>>(
+        &self,
+        isolation: Isolation,
+        work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E> + Clone,
+    ) -> Result<T, Aborted<E>> {
+        let mut tries = Tries::default();
+        loop {
+            let pause = match self.run_once(isolation, work.clone()).await {
+                Err(Aborted { ours: Some(error), theirs }) => {
+                    match tries.after(error.clone(), self.engine(), &Span::current()) {
+                        Ok(pause) => pause,
+                        Err(last) if last.kind() == error.kind() => return Err(Aborted { ours: Some(last), theirs }),
+                        Err(earlier) => return Err(earlier.into()),
+                    }
+                }
+                result => return result,
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn run_once<T, E: From<Error>>(
+        &self,
+        isolation: Isolation,
+        work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E>,
+    ) -> Result<T, Aborted<E>> {
+        let mut tx = self.new_tx(isolation).await?;
+        let value = match work(&mut tx).await {
+            Ok(value) => value,
+            Err(error) => {
+                tx.end_with_rollback().await;
+                return Err(Aborted::by_closure(&tx, error));
+            }
+        };
+        tx.end_with_commit().await?;
+        Ok(value)
+    }
+
+    /// Runs `work` in a savepoint of your own tokio-postgres or deadpool transaction.
+    ///
+    /// If `work` fails, only its part is undone. This never commits your transaction, retries
+    /// nothing, and leaves your settings as they were. On AGE 1.8, call
+    /// [`refresh_paths`](Self::refresh_paths) after your commit if you use variable-length paths.
+    ///
+    /// ```
+    /// # use graph_once::*;
+    /// # use serde_json::json;
+    /// # async fn example(graph: Graph, ada: VertexKey, mut client: tokio_postgres::Client) -> Result<()> {
+    /// let mut transaction = client.transaction().await?;
+    /// transaction.execute("INSERT INTO signups VALUES ('ada')", &[]).await?;
+    /// graph.join(&mut transaction, async |tx| tx.upsert_vertex_once(&ada, json!({})).await).await?;
+    /// transaction.commit().await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn join<T, E: From<Error>>(
+        &self,
+        transaction: &mut Transaction<'_>,
+        work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let operation = self.operation("join");
+        Aborted::report(operation.within(self.run_joined(transaction, work)).await, &operation)
+    }
+
+    async fn run_joined<T, E: From<Error>>(
+        &self,
+        transaction: &mut Transaction<'_>,
+        work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E>,
+    ) -> Result<T, Aborted<E>> {
+        // The driver rolls back to the savepoint when it is dropped, whichever way this ends.
+        let savepoint = transaction.savepoint("graph_once_join").await.map_err(Error::from)?;
+        let mut tx = GraphTx::new(self, Session::borrowed(savepoint.client(), self.engine().db.timeouts.reply), None);
+        let value = work(&mut tx).await.map_err(|error| Aborted::by_closure(&tx, error))?;
+        tx.check_usable()?;
+        savepoint.commit().await.map_err(Error::from)?;
+        Ok(value)
+    }
+
+    /// Makes every connection forget the variable-length paths that AGE 1.8 has cached for this graph.
+    ///
+    /// Our own commits do this. Call it after committing graph writes yourself.
+    pub async fn refresh_paths(&self) -> Result<()> {
+        let Some(sql) = self.engine().refresh_sql(&self.id) else { return Ok(()) };
+        self.operation("refresh_paths").run(self.engine().db.call(&Call::new(sql))).await.map(drop)
+    }
+}

@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+
+mod db;
+mod error;
+mod graph;
+mod schema;
+mod telemetry;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod value;
+mod write;
+
+pub use deadpool_postgres;
+pub use error::{Error, ErrorKind, Result};
+pub use graph::{Column, Declare, Graph, GraphBuilder, GraphTx, Isolation, Once, Row, Scope, Sql, Swept};
+pub use schema::{Migration, migrations};
+pub use tokio_postgres;
+pub use value::{Agtype, Edge, EdgeKey, EdgeLabel, Key, Numeric, Properties, Vertex, VertexKey, VertexLabel};
+pub use write::{Adjacent, Batch, Direction, Outcome, Stored, Target, Writer, Written};

@@ -1,0 +1,197 @@
+//! Declaring a label.
+
+use std::sync::Arc;
+
+use postgres_types::Type;
+use tokio_postgres::Row;
+
+use super::index::Index;
+use super::{begin_ddl, commit_ddl, despite_races, routine};
+use crate::db::{Call, Db, Session};
+use crate::error::{Error, Result};
+use crate::value::name::{self, quote_identifier, quote_literal};
+use crate::value::{GraphId, Label, Shape};
+
+const MAX_KEY_NAMES: usize = 32;
+
+/// What a program asks of a label.
+#[derive(Debug)]
+pub(crate) struct Declaration {
+    pub name: String,
+    pub shape: Shape,
+    pub key_names: Vec<String>,
+    pub has_match_index: bool,
+    /// `None` leaves them as they are.
+    pub change_events: Option<bool>,
+}
+
+impl Declaration {
+    fn check(&self) -> Result<()> {
+        let Self { name, key_names, .. } = self;
+        name::check_label(name)?;
+        if key_names.len() > MAX_KEY_NAMES || (key_names.is_empty() && self.shape == Shape::Vertex) {
+            return Err(Error::invalid(format!("{name} needs 1 to {MAX_KEY_NAMES} key properties")));
+        }
+        for (index, key_name) in key_names.iter().enumerate() {
+            name::check_id("a key property's name", key_name)?;
+            if key_names[..index].contains(key_name) {
+                return Err(Error::invalid(format!("the key of {name} names {key_name:?} twice")));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_matches(&self, label: &Label) -> Result<()> {
+        if (self.shape, &self.key_names) == (label.shape, &label.key_names) {
+            return Ok(());
+        }
+        Err(Error::setup(format!(
+            "{} is declared as {} with key {:?}, not as {} with key {:?}: declare it the same way, or use another label",
+            self.name,
+            label.shape.as_str(),
+            label.key_names,
+            self.shape.as_str(),
+            self.key_names
+        )))
+    }
+}
+
+/// What the database holds of a label.
+pub(crate) struct Declared {
+    pub label: Arc<Label>,
+    pub is_adopting: bool,
+    pub has_change_events: bool,
+}
+
+impl Declared {
+    /// The graph's live labels, or only the one called `name`.
+    pub async fn list(session: &mut Session<'_>, graph: &Arc<GraphId>, name: Option<&str>) -> Result<Vec<Self>> {
+        let call = Call::new(
+            "SELECT * FROM graph_once.live_labels WHERE graph = $1 AND ($2 IS NULL OR name = $2) ORDER BY id",
+        );
+        let rows = session.call(&call.bind(Type::UUID, graph.id).bind(Type::TEXT, name)).await?;
+        rows.0.iter().map(|row| Self::from_row(graph, row)).collect()
+    }
+
+    fn from_row(graph: &Arc<GraphId>, row: &Row) -> Result<Self> {
+        let shape: &str = row.try_get("shape")?;
+        let shape = [Shape::Edge, Shape::UndirectedEdge].into_iter().find(|it| it.as_str() == shape);
+        let label = Label {
+            graph: graph.clone(),
+            id: row.try_get("id")?,
+            name: row.try_get::<_, &str>("name")?.into(),
+            shape: shape.unwrap_or(Shape::Vertex),
+            key_names: row.try_get("key_names")?,
+        };
+        Ok(Self {
+            label: Arc::new(label),
+            is_adopting: row.try_get("adopting")?,
+            has_change_events: row.try_get("change_events")?,
+        })
+    }
+}
+
+/// The label as it is declared, declaring it first if it is new or empty.
+pub(crate) async fn declare(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration) -> Result<Arc<Label>> {
+    wanted.check()?;
+    let found = Declared::list(&mut db.session().await?, graph, Some(&wanted.name)).await?.pop();
+    let Declared { label, has_change_events, .. } = match found {
+        Some(declared) => declared,
+        None => despite_races(|| create(db, graph, wanted)).await?,
+    };
+    wanted.check_matches(&label)?;
+    if let Some(change_events) = wanted.change_events.filter(|&wanted| wanted != has_change_events) {
+        set_change_events(db, &label, change_events).await?;
+    }
+    if wanted.has_match_index {
+        Index::for_match().build_concurrently(&mut db.session().await?.without_reply_timeout(), &label).await?;
+    }
+    Ok(label)
+}
+
+/// The label's functions are made anew, so that one without events pays nothing for them.
+async fn set_change_events(db: &Arc<Db>, label: &Label, is_on: bool) -> Result<()> {
+    let mut session = begin_ddl(db, &label.graph.name).await?;
+    if is_on {
+        session.call(&Call::new("SELECT graph_once.open_change_topic($1)").bind(Type::UUID, label.graph.id)).await?;
+    }
+    let update = Call::new("UPDATE graph_once.labels SET change_events = $2 WHERE id = $1 RETURNING *");
+    let rows = session.call(&update.bind(Type::INT4, label.id).bind(Type::BOOL, is_on)).await?;
+    session.script(&routine::for_label(&Declared::from_row(&label.graph, rows.first()?)?)).await?;
+    commit_ddl(session).await
+}
+
+struct LabelTable {
+    owner: String,
+    indexed_columns: Vec<String>,
+}
+
+impl LabelTable {
+    async fn find(session: &mut Session<'_>, graph: &GraphId, wanted: &Declaration) -> Result<Option<Self>> {
+        let call = Call::new(include_str!("../../sql/statements/label_table.sql"));
+        let rows = session.call(&call.bind(Type::TEXT, &graph.name).bind(Type::TEXT, &wanted.name)).await?;
+        let Some(row) = rows.0.first() else { return Ok(None) };
+        let kind = if wanted.shape.is_edge() { "edge" } else { "vertex" };
+        if row.try_get::<_, Option<&str>>("parent")? != Some(&format!("_ag_label_{kind}")) {
+            return Err(Error::setup(format!(
+                "{} exists in the graph and is no {kind} label: use another name",
+                wanted.name
+            )));
+        }
+        Ok(Some(Self { owner: row.try_get("owner")?, indexed_columns: row.try_get("indexed_columns")? }))
+    }
+
+    async fn create(session: &mut Session<'_>, graph: &GraphId, wanted: &Declaration) -> Result<Self> {
+        let function = if wanted.shape.is_edge() { "create_elabel" } else { "create_vlabel" };
+        session
+            .script(&format!("SELECT {function}({}, {})", quote_literal(&graph.name), quote_literal(&wanted.name)))
+            .await?;
+        Self::find(session, graph, wanted)
+            .await?
+            .ok_or_else(|| Error::setup(format!("AGE made no table for {}", wanted.name)))
+    }
+}
+
+/// Indexing a label in a transaction blocks its writers, so it is done only to an empty one.
+async fn check_empty(session: &mut Session<'_>, graph: &GraphId, name: &str) -> Result<()> {
+    let sql = format!("SELECT FROM {} LIMIT 1", graph.qualify(name));
+    if session.drive(async |client| client.execute_typed(&sql, &[]).await).await? > 0 {
+        return Err(Error::setup(format!("{name} already holds data: bring it under guard with `adopt`")));
+    }
+    Ok(())
+}
+
+async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration) -> Result<Declared> {
+    let mut session = begin_ddl(db, &graph.name).await?;
+    if let Some(declared) = Declared::list(&mut session, graph, Some(&wanted.name)).await?.pop() {
+        return Ok(declared);
+    }
+    session.script(&format!("SELECT {}::regclass", quote_literal(&graph.marker()))).await?;
+    let table = match LabelTable::find(&mut session, graph, wanted).await? {
+        Some(table) => check_empty(&mut session, graph, &wanted.name).await.map(|()| table)?,
+        None => LabelTable::create(&mut session, graph, wanted).await?,
+    };
+    let record = Call::new(
+        "INSERT INTO graph_once.labels (graph, name, shape, key_names, age_id, adopting, change_events) \
+         VALUES ($1, $2, $3, $4, ag_catalog._label_id($5::name, $2::name), false, false) RETURNING *",
+    )
+    .bind(Type::UUID, graph.id)
+    .bind(Type::TEXT, &wanted.name)
+    .bind(Type::TEXT, wanted.shape.as_str())
+    .bind(Type::TEXT_ARRAY, &wanted.key_names)
+    .bind(Type::TEXT, &graph.name);
+    let declared = Declared::from_row(graph, session.call(&record).await?.first()?)?;
+
+    let label = &declared.label;
+    let (marker, owner) = (label.marker(), quote_identifier(&table.owner));
+    let mut script = format!(
+        "CREATE SEQUENCE {marker}; ALTER SEQUENCE {marker} OWNER TO {owner}; ALTER SEQUENCE {marker} OWNED BY {}.properties;",
+        label.table()
+    );
+    let mut indexes = Index::on_ids(label, &table.indexed_columns);
+    indexes.extend([Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match)));
+    script.extend(indexes.iter().map(|index| index.create(label, false)));
+    session.script(&(script + &routine::for_label(&declared))).await?;
+    commit_ddl(session).await?;
+    Ok(declared)
+}

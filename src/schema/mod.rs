@@ -1,0 +1,53 @@
+//! Migrations, graphs, labels and what the server can do.
+
+mod graph;
+mod index;
+mod label;
+mod migration;
+mod routine;
+mod server;
+
+use std::sync::Arc;
+
+use postgres_types::Type;
+
+pub(crate) use graph::open_graph;
+pub(crate) use label::{Declaration, declare};
+pub use migration::{Migration, migrations};
+pub(crate) use migration::{install, migrate};
+pub(crate) use server::Server;
+
+use crate::db::{Call, Db, Session, Step, wait_millis};
+use crate::error::Result;
+
+/// Opens a transaction for DDL, under the lock that lets one process at a time change `subject`.
+async fn begin_ddl(db: &Arc<Db>, subject: &str) -> Result<Session<'static>> {
+    let mut session = db.session().await?;
+    let begin = format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = ag_catalog, pg_temp; \
+         SET LOCAL client_min_messages = warning; SET LOCAL lock_timeout = {}",
+        wait_millis(db.timeouts.connection)
+    );
+    let lock =
+        Call::new("SELECT pg_advisory_xact_lock(hashtext('graph_once'), hashtext($1))").bind(Type::TEXT, subject);
+    session.set_rollback(Some("ROLLBACK".into()));
+    session.run(&[Step::Script(&begin), Step::Call(&lock)]).await?;
+    Ok(session)
+}
+
+async fn commit_ddl(mut session: Session<'_>) -> Result<()> {
+    session.script("COMMIT").await?;
+    session.set_rollback(None);
+    Ok(())
+}
+
+/// Runs `create` again if it lost to another client, who takes no lock of ours and may have made
+/// the same graph or label by first using it.
+async fn despite_races<T, F: Future<Output = Result<T>>>(create: impl Fn() -> F) -> Result<T> {
+    match create().await {
+        Err(error) if matches!(error.sqlstate(), Some("23505" | "42P06" | "42P07" | "3F000" | "40P01")) => {
+            create().await
+        }
+        result => result,
+    }
+}

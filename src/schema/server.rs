@@ -1,0 +1,77 @@
+//! What the server has.
+
+use crate::db::{Call, Session};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Server {
+    /// Major and minor.
+    pub age: (u32, u32),
+    pub defaults_to_read_committed: bool,
+}
+
+impl Server {
+    /// Before 1.8, Cypher's `SET` and edge `CREATE` scan the label whatever indexes it has.
+    pub fn has_indexed_cypher_writes(self) -> bool {
+        self.age >= (1, 8)
+    }
+
+    /// From 1.8, a connection's cached paths outlive other connections' commits.
+    pub fn has_stale_paths(self) -> bool {
+        self.age >= (1, 8)
+    }
+}
+
+/// The state of a database that may not be set up yet.
+pub(super) struct Survey {
+    age_version: Option<String>,
+    may_use_age: bool,
+    is_superuser: bool,
+    defaults_to_read_committed: bool,
+    /// The last migration that was applied, or 0.
+    pub schema_version: i32,
+}
+
+impl Survey {
+    pub async fn take(session: &mut Session<'_>) -> Result<Self> {
+        let rows = session.call(&Call::new(include_str!("../../sql/statements/server.sql"))).await?;
+        let row = rows.first()?;
+        let schema_version = match row.try_get("has_schema")? {
+            true => session
+                .call(&Call::new("SELECT coalesce(max(version), 0) FROM graph_once.migrations"))
+                .await?
+                .value()?,
+            false => 0,
+        };
+        Ok(Self {
+            age_version: row.try_get("age_version")?,
+            may_use_age: row.try_get::<_, Option<bool>>("may_use_age")? == Some(true),
+            is_superuser: row.try_get("is_superuser")?,
+            defaults_to_read_committed: row.try_get("defaults_to_read_committed")?,
+            schema_version,
+        })
+    }
+
+    pub fn can_add_age(&self) -> bool {
+        self.age_version.is_none() && self.is_superuser
+    }
+
+    pub fn server(&self) -> Result<Server> {
+        let Some(version) = &self.age_version else {
+            return Err(Error::setup(
+                "Apache AGE is not installed in this database: have a superuser run CREATE EXTENSION age",
+            ));
+        };
+        let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+        let age = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+        if age < (1, 5) {
+            return Err(Error::setup(format!("Apache AGE {version} is too old: upgrade to 1.5 or later")));
+        }
+        if !self.may_use_age {
+            return Err(Error::setup(
+                "this role may not use AGE: have a superuser run GRANT USAGE ON SCHEMA ag_catalog TO it",
+            ));
+        }
+        Ok(Server { age, defaults_to_read_committed: self.defaults_to_read_committed })
+    }
+}

@@ -1,0 +1,135 @@
+//! Declared labels, which make keys.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::name::quote_identifier;
+use super::{Digest, EdgeKey, Identity, Key, VertexKey};
+
+/// One life of a graph. A graph that is dropped and made again gets another id.
+#[derive(Debug, PartialEq)]
+pub(crate) struct GraphId {
+    pub id: Digest,
+    pub name: String,
+}
+
+impl GraphId {
+    /// The SQL name of something in the graph's schema.
+    pub fn qualify(&self, name: &str) -> String {
+        format!("{}.{}", quote_identifier(&self.name), quote_identifier(name))
+    }
+
+    /// The SQL name of something of ours there. No label can take it, as it has a colon.
+    pub fn object(&self, name: &str) -> String {
+        self.qualify(&format!("graph_once:{name}"))
+    }
+
+    /// The sequence that is dropped with the graph, and so marks this life of it.
+    pub fn marker(&self) -> String {
+        self.object(&self.id.hex())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Vertex,
+    Edge,
+    UndirectedEdge,
+}
+
+impl Shape {
+    pub fn is_edge(self) -> bool {
+        self != Self::Vertex
+    }
+
+    /// As in `graph_once.labels.shape`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Vertex => "vertex",
+            Self::Edge => "edge",
+            Self::UndirectedEdge => "undirected edge",
+        }
+    }
+}
+
+/// One life of a label, as declared in the database.
+#[derive(Debug)]
+pub(crate) struct Label {
+    pub graph: Arc<GraphId>,
+    pub id: i32,
+    pub name: Arc<str>,
+    pub shape: Shape,
+    pub key_names: Vec<String>,
+}
+
+impl Label {
+    pub fn table(&self) -> String {
+        self.graph.qualify(&self.name)
+    }
+
+    /// The SQL name of one of the label's functions or indexes.
+    pub fn object(&self, role: &str) -> String {
+        self.graph.object(&format!("{}:{role}", self.id))
+    }
+
+    /// The sequence that is dropped with the label's table, and so marks this life of it.
+    pub fn marker(&self) -> String {
+        self.graph.object(&self.id.to_string())
+    }
+}
+
+/// A declared vertex label, from [`Graph::vertex_label`](crate::Graph::vertex_label). Cheap to clone.
+#[derive(Clone)]
+pub struct VertexLabel(pub(crate) Arc<Label>);
+
+/// A declared edge label, from [`Graph::edge_label`](crate::Graph::edge_label). Cheap to clone.
+#[derive(Clone)]
+pub struct EdgeLabel(pub(crate) Arc<Label>);
+
+impl VertexLabel {
+    /// The key of one vertex.
+    ///
+    /// `values` is a string or an integer, a tuple or list of them in the declared order, or an
+    /// object that has the key properties. A bad key is reported by the call that uses it.
+    pub fn key(&self, values: impl Serialize) -> VertexKey {
+        VertexKey(Key(Identity::vertex(&self.0, &values)))
+    }
+}
+
+impl EdgeLabel {
+    /// The key of the one edge from `from` to `to`.
+    pub fn key(&self, from: &VertexKey, to: &VertexKey) -> EdgeKey {
+        self.key_with(from, to, [(); 0])
+    }
+
+    /// The key of an edge whose label has key properties. `values` is as for [`VertexLabel::key`].
+    pub fn key_with(&self, from: &VertexKey, to: &VertexKey, values: impl Serialize) -> EdgeKey {
+        EdgeKey(Key(Identity::edge(&self.0, from, to, &values)))
+    }
+}
+
+macro_rules! label_methods {
+    ($($type:ident)*) => {$(
+        impl $type {
+            /// The label's name.
+            pub fn name(&self) -> &str {
+                &self.0.name
+            }
+
+            /// The names of its key properties, in the declared order.
+            pub fn key_names(&self) -> &[String] {
+                &self.0.key_names
+            }
+        }
+
+        impl fmt::Debug for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_tuple(stringify!($type)).field(&self.0.name).field(&self.0.key_names).finish()
+            }
+        }
+    )*};
+}
+
+label_methods!(VertexLabel EdgeLabel);

@@ -1,0 +1,27 @@
+//! Values, names, keys and fingerprints. Nothing here does I/O.
+
+mod agtype;
+mod digest;
+mod encode;
+mod json;
+mod key;
+mod label;
+pub(crate) mod name;
+mod parse;
+mod properties;
+mod strict;
+
+pub use agtype::{Agtype, Edge, Numeric, Vertex};
+pub(crate) use digest::{Digest, Hasher};
+pub(crate) use encode::{encode_object, encode_value};
+pub(crate) use json::{from_json, to_json, to_json_text, to_object};
+pub(crate) use key::Identity;
+pub use key::{EdgeKey, Key, VertexKey};
+pub use label::{EdgeLabel, VertexLabel};
+pub(crate) use label::{GraphId, Label, Shape};
+pub use properties::Properties;
+
+/// The most bytes in the props of one write, a payload or a stored response.
+pub(crate) const MAX_VALUE_BYTES: usize = 16 << 20;
+/// The most lists and objects that a value may lie within, the outermost included.
+pub(crate) const MAX_DEPTH: usize = 100;

@@ -1,0 +1,22 @@
+//! The one write path. A single write is a batch of one.
+//!
+//! `planned` checks and encodes a write, `order` puts writes into statements, `statement` binds
+//! them, and `answer` reads what `sql/templates/write.sql` says of each.
+
+mod answer;
+mod batch;
+mod lock;
+mod order;
+mod planned;
+mod read;
+mod statement;
+mod target;
+
+pub use answer::{Outcome, Stored, Written};
+pub use batch::Batch;
+pub(crate) use planned::{Keep, Write};
+pub use read::{Adjacent, Direction};
+pub(crate) use read::{Lookup, adjacent_call, read_adjacent};
+pub use statement::Writer;
+pub(crate) use statement::{Plan, Settings};
+pub use target::Target;

@@ -1,0 +1,89 @@
+//! Puts writes into few statements, with the same effect as running them one by one.
+
+use std::collections::HashMap;
+
+use super::Write;
+use crate::value::Digest;
+
+const MAX_STATEMENT_WRITES: usize = 2000;
+const MAX_STATEMENT_BYTES: usize = 4 << 20;
+
+/// The last groups that touched an entity.
+#[derive(Clone, Copy, Default)]
+struct Touched {
+    written: usize,
+    as_endpoint: usize,
+}
+
+/// The statements in the order to run them, each as indexes into `writes`.
+///
+/// A statement has one label and one kind of write, sorted into lock order.
+pub(super) fn into_statements(writes: &[&Write]) -> Vec<Vec<usize>> {
+    if writes.len() == 1 {
+        return vec![vec![0]];
+    }
+    let mut statements: Vec<Vec<usize>> = Vec::new();
+    for mut group in into_groups(writes) {
+        group.sort_by_cached_key(|&index| writes[index].key.claim);
+        statements.extend(cut(&group, |index| writes[index].size()));
+    }
+    statements
+}
+
+/// Cuts `indexes` into pieces of bounded count and size.
+pub(super) fn cut(indexes: &[usize], size: impl Fn(usize) -> usize) -> Vec<Vec<usize>> {
+    let mut pieces: Vec<Vec<usize>> = Vec::new();
+    let mut bytes = 0;
+    for &index in indexes {
+        bytes += size(index);
+        match pieces.last_mut() {
+            Some(piece) if piece.len() < MAX_STATEMENT_WRITES && bytes <= MAX_STATEMENT_BYTES => piece.push(index),
+            _ => {
+                bytes = size(index);
+                pieces.push(vec![index]);
+            }
+        }
+    }
+    pieces
+}
+
+/// Each write joins the latest group of its kind, unless that would run it before one it depends on.
+fn into_groups(writes: &[&Write]) -> Vec<Vec<usize>> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    let mut latest_of_kind = HashMap::new();
+    let mut touched: HashMap<Digest, Touched> = HashMap::with_capacity(writes.len());
+    let mut receipts: HashMap<Digest, usize> = HashMap::new();
+
+    for (index, write) in writes.iter().enumerate() {
+        let last = |claim| touched.get(&claim).copied().unwrap_or_default();
+        let own = last(write.key.claim);
+        let mut earliest = own.written.max(own.as_endpoint);
+        for endpoint in write.key.endpoints() {
+            let endpoint = last(endpoint.claim);
+            earliest =
+                earliest.max(endpoint.written).max(if write.creates_endpoints { endpoint.as_endpoint } else { 0 });
+        }
+        // A repeat finds the first one's receipt only from a later statement.
+        if let Some(group) = write.receipt.and_then(|receipt| receipts.get(&receipt.key)) {
+            earliest = earliest.max(group + 1);
+        }
+
+        let kind = (write.key.label.id, write.upsert.is_some(), write.creates_endpoints);
+        let group = latest_of_kind.entry(kind).or_insert(groups.len());
+        if *group < earliest {
+            *group = groups.len();
+        }
+        let group = *group;
+        groups.resize_with(groups.len().max(group + 1), Vec::new);
+        groups[group].push(index);
+
+        touched.entry(write.key.claim).or_default().written = group;
+        for endpoint in write.key.endpoints() {
+            let endpoint = touched.entry(endpoint.claim).or_default();
+            let last = if write.creates_endpoints { &mut endpoint.written } else { &mut endpoint.as_endpoint };
+            *last = group.max(*last);
+        }
+        receipts.extend(write.receipt.map(|receipt| (receipt.key, group)));
+    }
+    groups
+}

@@ -1,0 +1,160 @@
+//! Checks, encodes and fingerprints one write, with no I/O.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::target::{Options, Target};
+use crate::error::{Error, Result};
+use crate::value::{Digest, Hasher, Identity, Key, Properties, encode_object, encode_value, name, to_object};
+
+/// The bits of `flags` in write.sql.
+const REPLACE: i32 = 1;
+const FIRST_WRITE_WINS: i32 = 2;
+
+/// Whether a write is one of the `_once` forms.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keep {
+    Receipt,
+    Nothing,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Receipt {
+    pub key: Digest,
+    pub fingerprint: Digest,
+}
+
+pub(super) struct Upsert {
+    /// The props with the key and without nulls.
+    pub props: Properties,
+    pub props_text: String,
+    /// The names that were set to null, as a list.
+    pub removals: Option<String>,
+    /// What a new entity gets, where that is not `props`.
+    pub creation_text: Option<String>,
+}
+
+/// A write that is ready to be sent, any number of times.
+pub(crate) struct Write {
+    pub key: Arc<Identity>,
+    pub wait: Option<Duration>,
+    /// `None` for a delete.
+    pub(super) upsert: Option<Upsert>,
+    pub(super) receipt: Option<Receipt>,
+    pub(super) flags: i32,
+    pub(super) creates_endpoints: bool,
+    pub(super) expected_version: Option<i64>,
+    pub(super) position: Option<i64>,
+}
+
+impl Write {
+    pub fn upsert<K: Into<Key>>(target: Target<K>, props: &impl Serialize, keep: Keep) -> Result<Self> {
+        let Target { key, mut options } = target;
+        let key = key.into().identity()?.clone();
+        let mut props = with_key(&key, to_object("the props", props)?)?;
+        let on_create = options.on_create.take().map(|props| with_key(&key, props?)).transpose()?;
+        let mut write = Self::new(key, &options, keep, |hasher| {
+            hasher.text("upsert").object(&props)?;
+            on_create.iter().try_for_each(|props| hasher.object(props).map(drop))
+        })?;
+
+        let creation_text = on_create.map(|mut all| {
+            all.extend(props.clone());
+            all.retain(|_, value| !value.is_null());
+            encode_object(&all)
+        });
+        let removals: Vec<Value> =
+            props.iter().filter(|(_, it)| it.is_null()).map(|(name, _)| name.as_str().into()).collect();
+        props.retain(|_, value| !value.is_null());
+        write.upsert = Some(Upsert {
+            props_text: encode_object(&props)?,
+            props: props.into(),
+            removals: (!removals.is_empty()).then(|| encode_value(&removals.into())).transpose()?,
+            creation_text: creation_text.transpose()?,
+        });
+        Ok(write)
+    }
+
+    pub fn delete<K: Into<Key>>(target: Target<K>, keep: Keep) -> Result<Self> {
+        let Target { key, options } = target;
+        if options.replace || options.first_write_wins || options.create_endpoints || options.on_create.is_some() {
+            return Err(Error::invalid("a delete takes only the options request, expect_version, position and wait"));
+        }
+        if keep == Keep::Receipt && options.request.is_none() {
+            return Err(Error::invalid("a _once delete needs a request id: pass key.request(id)"));
+        }
+        Self::new(key.into().identity()?.clone(), &options, keep, |hasher| {
+            hasher.text("delete");
+            Ok(())
+        })
+    }
+
+    fn new(
+        key: Arc<Identity>,
+        options: &Options,
+        keep: Keep,
+        hash_content: impl FnOnce(&mut Hasher) -> Result<()>,
+    ) -> Result<Self> {
+        let &Options { replace, first_write_wins, create_endpoints, expected_version, position, wait, .. } = options;
+        let flags = i32::from(replace || position.is_some()) * REPLACE + i32::from(first_write_wins) * FIRST_WRITE_WINS;
+        let receipt_key = match (&options.request, keep) {
+            (None, Keep::Nothing) => None,
+            (None, Keep::Receipt) => Some(key.claim),
+            (Some(request), Keep::Receipt) => {
+                name::check_id("a request id", request)?;
+                Some(Hasher::new("request/1").digest(key.claim).text(request).finish())
+            }
+            (Some(_), Keep::Nothing) => {
+                return Err(Error::invalid(
+                    "this call keeps no receipt, so its request id would do nothing: use its _once form",
+                ));
+            }
+        };
+        let receipt = receipt_key.map(|key| {
+            let mut hasher = Hasher::new("write/1");
+            hasher.integer(Some(flags.into())).integer(Some(create_endpoints.into()));
+            hash_content(hasher.integer(expected_version).integer(position))?;
+            Ok::<_, Error>(Receipt { key, fingerprint: hasher.finish() })
+        });
+        let receipt = receipt.transpose()?;
+        Ok(Self {
+            key,
+            wait,
+            upsert: None,
+            receipt,
+            flags,
+            creates_endpoints: create_endpoints,
+            expected_version,
+            position,
+        })
+    }
+
+    /// Whether sending it again after a commit only replays.
+    pub fn has_receipt(&self) -> bool {
+        self.receipt.is_some()
+    }
+
+    /// Roughly its bytes on the wire.
+    pub fn size(&self) -> usize {
+        let texts =
+            self.upsert.iter().flat_map(|it| [Some(&it.props_text), it.removals.as_ref(), it.creation_text.as_ref()]);
+        let keys = self.key.endpoints().iter().chain([&self.key]).map(|key| &key.text);
+        texts.flatten().chain(keys).map(String::len).sum()
+    }
+}
+
+fn with_key(key: &Identity, mut props: Map<String, Value>) -> Result<Map<String, Value>> {
+    for (name, value) in key.label.key_names.iter().zip(&key.values) {
+        if props.insert(name.clone(), value.clone()).is_some_and(|given| given != *value) {
+            return Err(Error::invalid(format!(
+                "the props give {name:?} another value than the key of {} does: leave it out, or write to the other key",
+                key.label.name
+            )));
+        }
+    }
+    props.sort_keys();
+    Ok(props)
+}
