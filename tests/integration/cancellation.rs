@@ -1,0 +1,132 @@
+//! Calls that are dropped halfway.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use graph_once::{Batch, Error, ErrorKind, Graph};
+use serde_json::json;
+
+use crate::support::{World, bare_client, eventually};
+
+/// The future's output, or `None` if it needed more than `polls` polls and was dropped.
+async fn within_polls<F: Future>(mut polls: usize, future: F) -> Option<F::Output> {
+    let mut future = pin!(future);
+    poll_fn(|context| match polls.checked_sub(1) {
+        None => Poll::Ready(None),
+        Some(left) => {
+            polls = left;
+            match future.as_mut().poll(context) {
+                Poll::Pending if left == 0 => Poll::Ready(None),
+                poll => poll.map(Some),
+            }
+        }
+    })
+    .await
+}
+
+/// The pool has one connection, so this gets the one that was just used, or its successor.
+async fn assert_pool_is_clean(graph: &Graph) {
+    let outside = graph.pool().get().await.unwrap().batch_execute("SAVEPOINT probe").await;
+    assert_eq!(outside.expect_err("a transaction leaked").code().unwrap().code(), "25P01");
+}
+
+#[tokio::test]
+async fn no_poll_count_leaks_a_transaction_or_half_of_one() {
+    let world = World::with(Graph::builder().pool_size(1)).await;
+    let graph = &world.graph;
+    for way in ["begin", "once", "write", "write_each"] {
+        for polls in 1.. {
+            let tag = format!("{way} {polls}");
+            let mut batch = Batch::new();
+            let (a, b) = (world.people.key(format!("a {tag}")), world.people.key(format!("b {tag}")));
+            batch.upsert_vertex(&a, json!({"tag": tag})).upsert_vertex(&b, json!({"tag": tag}));
+            batch.upsert_edge(world.knows.key(&a, &b), json!({}));
+            let call = async {
+                match way {
+                    "once" => {
+                        graph.once("scope", &tag, &(), async |tx| tx.write(&batch).await.map(drop)).await.map(drop)
+                    }
+                    "write" => graph.write(&batch).await.map(drop),
+                    "write_each" => graph.write_each(&batch).await.map(drop),
+                    _ => {
+                        let mut tx = graph.begin().await?;
+                        tx.upsert_vertex_once(&a, json!({"tag": tag})).await?;
+                        tx.sql().batch_execute("SELECT 1").await?;
+                        tx.upsert_vertex_once(&b, json!({"tag": tag})).await?;
+                        tx.commit().await
+                    }
+                }
+            };
+            let finished = within_polls(polls, call).await.map(Result::unwrap).is_some();
+            assert_pool_is_clean(graph).await;
+            let written = world.count(&format!("(:Person {{tag: '{tag}'}})")).await;
+            assert!(written == 2 || (written == 0 && !finished), "{tag}: {written}");
+            if finished {
+                assert!(polls > 1);
+                break;
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_call_fails_its_transaction() {
+    let world = World::with(Graph::builder().pool_size(1)).await;
+    for polls in 1.. {
+        let mut tx = world.graph.begin().await.unwrap();
+        let block = tx.once("scope", "r", &(), async |tx| {
+            tx.upsert_vertex(world.people.key("ada"), json!({})).await?;
+            // A point at which no statement is under way.
+            tokio::task::yield_now().await;
+            Ok::<_, Error>(())
+        });
+        if within_polls(polls, block).await.is_some() {
+            break;
+        }
+        assert_eq!(tx.commit().await.unwrap_err().kind(), ErrorKind::TransactionFailed);
+        assert_pool_is_clean(&world.graph).await;
+        assert_eq!(world.count("(:Person)").await, 0);
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_join_leaves_the_callers_transaction_usable() {
+    let world = World::new().await;
+    let mut client = bare_client(world.database.url()).await;
+    for polls in 1.. {
+        let mut transaction = client.transaction().await.unwrap();
+        let both = world.graph.join(&mut transaction, async |tx| {
+            tx.upsert_vertex(world.people.key(polls), json!({"polls": polls})).await?;
+            tx.upsert_vertex(world.people.key(polls.to_string()), json!({"polls": polls})).await
+        });
+        let finished = within_polls(polls, both).await.is_some();
+        transaction.batch_execute("SELECT 1").await.unwrap();
+        transaction.commit().await.unwrap();
+        let written = world.count(&format!("(:Person {{polls: {polls}}})")).await;
+        assert!(written == 2 || (written == 0 && !finished), "{polls}: {written}");
+        if finished {
+            break;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_call_dropped_while_it_waits_gives_up_the_claims_it_held() {
+    let world = World::new().await;
+    let (ada, bob) = (world.people.key("ada"), world.people.key("bob"));
+    let mut holder = world.graph.begin().await.unwrap();
+    holder.lock([&ada]).await.unwrap();
+    let blocked = world.graph.transact(async |tx| {
+        tx.lock([&bob]).await?;
+        tx.lock([&ada]).await
+    });
+    tokio::select! {
+        _ = blocked => panic!("ada is held"),
+        () = world.until_blocked(1) => {}
+    }
+    let brief = bob.wait(std::time::Duration::from_secs(10));
+    world.graph.upsert_vertex(brief, json!({})).await.unwrap();
+    let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    eventually("the wait to end", async || world.rows_in(waiting).await == 0).await;
+}

@@ -1,0 +1,361 @@
+//! Random operations, singly and in batches, against a model that is too simple to be wrong.
+
+use std::collections::{BTreeMap, HashMap};
+
+use fastrand::Rng;
+use graph_once::{Batch, EdgeKey, EdgeLabel, Error, ErrorKind, Outcome, VertexKey, VertexLabel, Written};
+use serde_json::{Map, Value, json};
+
+use crate::support::World;
+
+type Props = Map<String, Value>;
+/// A label's place in `Labels`, and the key.
+type Vertex = (usize, i64);
+/// Outcome, version, properties and whether it was replayed.
+type Response = (Outcome, i64, Props, bool);
+
+const UNDIRECTED: usize = 1;
+const KEYED: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Entity {
+    Vertex(Vertex),
+    Edge { label: usize, from: Vertex, to: Vertex, key: i64 },
+}
+
+impl Entity {
+    fn stored_form(self) -> Self {
+        match self {
+            Self::Edge { label: UNDIRECTED, from, to, key } => {
+                Self::Edge { label: UNDIRECTED, from: from.min(to), to: from.max(to), key }
+            }
+            entity => entity,
+        }
+    }
+
+    fn key_props(self) -> Props {
+        match self {
+            Self::Vertex((_, key)) | Self::Edge { label: KEYED, key, .. } => {
+                Props::from_iter([("k".into(), key.into())])
+            }
+            Self::Edge { .. } => Props::new(),
+        }
+    }
+
+    fn endpoints(self) -> Vec<Self> {
+        match self {
+            Self::Vertex(_) => Vec::new(),
+            Self::Edge { from, to, .. } => vec![Self::Vertex(from), Self::Vertex(to)],
+        }
+    }
+}
+
+/// All that a fingerprint covers. No props: a delete.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Content {
+    props: Option<Props>,
+    on_create: Option<Props>,
+    replace: bool,
+    first_write_wins: bool,
+    create_endpoints: bool,
+    expected_version: Option<i64>,
+    position: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+struct Operation {
+    entity: Entity,
+    content: Content,
+    is_once: bool,
+    request: Option<u8>,
+}
+
+fn any_operation(rng: &mut Rng, step: i64) -> Operation {
+    let vertex = |rng: &mut Rng| (rng.usize(..2), rng.i64(0..2));
+    let props = |rng: &mut Rng| -> Props {
+        let values = [json!(null), json!(1), json!(1.0), json!("x")];
+        (0..rng.u8(..3)).map(|_| (rng.char('a'..='c').into(), rng.choice(&values).unwrap().clone())).collect()
+    };
+    let (is_edge, label) = (rng.bool(), rng.usize(..3));
+    let entity = match is_edge {
+        true => Entity::Edge {
+            label,
+            from: vertex(rng),
+            to: vertex(rng),
+            key: if label == KEYED { rng.i64(0..2) } else { 0 },
+        },
+        false => Entity::Vertex(vertex(rng)),
+    };
+    let rarely = |rng: &mut Rng| rng.u8(..7) == 0;
+    let mut content = Content {
+        expected_version: rarely(rng).then(|| rng.i64(0..4)),
+        position: (rarely(rng) && rng.bool()).then(|| step / 20 + rng.i64(0..3)),
+        ..Content::default()
+    };
+    if rng.u8(..5) > 0 {
+        content.props = Some(props(rng));
+        content.on_create = rarely(rng).then(|| props(rng));
+        content.replace = rarely(rng) || content.position.is_some();
+        content.first_write_wins = rarely(rng);
+        content.create_endpoints = is_edge && rng.bool();
+    }
+    let is_once = rng.u8(..3) == 0;
+    let request = (is_once && (content.props.is_none() || rng.bool())).then(|| (step / 40) as u8 + rng.u8(..2));
+    Operation { entity, content, is_once, request }
+}
+
+#[derive(Clone, Default)]
+struct State {
+    props: Option<Props>,
+    version: i64,
+    position: Option<i64>,
+    is_stub: bool,
+}
+
+#[derive(Clone, Default)]
+struct Model {
+    entities: BTreeMap<Entity, State>,
+    receipts: HashMap<(Entity, Option<u8>), (Content, Response)>,
+}
+
+impl Model {
+    fn state(&mut self, entity: Entity) -> &mut State {
+        self.entities.entry(entity).or_default()
+    }
+
+    fn apply(&mut self, operation: &Operation) -> Result<Response, ErrorKind> {
+        let (entity, content) = (operation.entity.stored_form(), &operation.content);
+        match self.receipts.get(&(entity, operation.request)).filter(|_| operation.is_once) {
+            Some((first, _)) if first != content => return Err(ErrorKind::KeyReused),
+            Some((_, (outcome, version, props, _))) => return Ok((*outcome, *version, props.clone(), true)),
+            None => {}
+        }
+        let outcome = self.decide(entity, content)?;
+        let State { props, version, .. } = self.state(entity).clone();
+        let version = if props.is_some() || outcome == Outcome::Deleted { version } else { 0 };
+        let response = (outcome, version, props.clone().unwrap_or_default(), false);
+        if operation.is_once && (operation.request.is_some() || props.is_some()) {
+            self.receipts.insert((entity, operation.request), (content.clone(), response.clone()));
+        }
+        Ok(response)
+    }
+
+    fn decide(&mut self, entity: Entity, content: &Content) -> Result<Outcome, ErrorKind> {
+        let before = self.state(entity).clone();
+        if content.position.zip(before.position).is_some_and(|(new, last)| new <= last) {
+            return Ok(Outcome::Stale);
+        }
+        let mut missing = entity.endpoints();
+        missing.retain(|&vertex| content.props.is_some() && self.state(vertex).props.is_none());
+        missing.dedup();
+        if missing.iter().any(|&vertex| !content.create_endpoints || self.state(vertex).position.is_some()) {
+            return Err(ErrorKind::MissingEndpoint);
+        }
+        if content
+            .expected_version
+            .is_some_and(|version| version != before.props.as_ref().map_or(0, |_| before.version))
+        {
+            return Err(ErrorKind::VersionConflict);
+        }
+        for vertex in missing {
+            self.set(vertex, Some(vertex.key_props()));
+            self.state(vertex).is_stub = true;
+        }
+        let is_new = before.props.is_none() || before.is_stub;
+        let after = content.props.as_ref().map(|props| match &before.props {
+            Some(stored) if content.first_write_wins && !is_new => stored.clone(),
+            stored => {
+                let layers =
+                    [stored.clone().filter(|_| !content.replace), content.on_create.clone().filter(|_| is_new)];
+                let mut all: Props =
+                    layers.into_iter().flatten().flatten().chain(props.clone()).chain(entity.key_props()).collect();
+                all.retain(|_, value| !value.is_null());
+                all
+            }
+        });
+        let state = self.state(entity);
+        (state.position, state.is_stub) = (content.position.or(before.position), false);
+        Ok(self.set(entity, after))
+    }
+
+    fn set(&mut self, entity: Entity, after: Option<Props>) -> Outcome {
+        let state = self.state(entity);
+        let outcome = match (&state.props, &after) {
+            (None, None) => return Outcome::Absent,
+            (before, after) if before == after => return Outcome::Unchanged,
+            (None, _) => Outcome::Created,
+            (_, None) => Outcome::Deleted,
+            _ => Outcome::Updated,
+        };
+        (state.props, state.version) = (after, state.version + 1);
+        if outcome == Outcome::Deleted {
+            self.receipts.remove(&(entity, None));
+            let edges: Vec<_> =
+                self.entities.keys().filter(|edge| edge.endpoints().contains(&entity)).copied().collect();
+            for edge in edges {
+                self.set(edge, None);
+            }
+        }
+        outcome
+    }
+}
+
+struct Labels {
+    vertices: [VertexLabel; 2],
+    edges: [EdgeLabel; 3],
+}
+
+/// Applies an operation's options to its key, and hands it to the method of `$to` that it names.
+macro_rules! dispatch {
+    ($labels:expr, $operation:expr, $to:expr $(, $await:tt)?) => {
+        match $labels.key($operation.entity) {
+            Ok(key) => dispatch!(@ key.into(), VertexKey, $operation, $to, upsert_vertex upsert_vertex_once delete_vertex delete_vertex_once $(, $await)?),
+            Err(key) => {
+                let target = if $operation.content.create_endpoints { key.create_endpoints() } else { key.into() };
+                dispatch!(@ target, EdgeKey, $operation, $to, upsert_edge upsert_edge_once delete_edge delete_edge_once $(, $await)?)
+            }
+        }
+    };
+    (@ $target:expr, $key:ty, $operation:expr, $to:expr, $upsert:ident $upsert_once:ident $delete:ident $delete_once:ident $(, $await:tt)?) => {{
+        let (mut target, Operation { content, is_once, request, .. }): (graph_once::Target<$key>, _) = ($target, $operation);
+        target = request.iter().fold(target, |it, id| it.request(id.to_string()));
+        target = content.on_create.iter().fold(target, |it, props| it.on_create(props));
+        target = content.expected_version.into_iter().fold(target, |it, version| it.expect_version(version));
+        target = content.position.into_iter().fold(target, |it, position| it.position(position));
+        target = if content.replace && content.position.is_none() { target.replace() } else { target };
+        target = if content.first_write_wins { target.first_write_wins() } else { target };
+        match (&content.props, is_once) {
+            (Some(props), false) => $to.$upsert(target, props)$(.$await)?,
+            (Some(props), true) => $to.$upsert_once(target, props)$(.$await)?,
+            (None, false) => $to.$delete(target)$(.$await)?,
+            (None, true) => $to.$delete_once(target)$(.$await)?,
+        }
+    }};
+}
+
+impl Labels {
+    fn key(&self, entity: Entity) -> Result<VertexKey, EdgeKey> {
+        let vertex = |(label, key): Vertex| self.vertices[label].key(key);
+        match entity {
+            Entity::Vertex(it) => Ok(vertex(it)),
+            Entity::Edge { label, from, to, .. } => {
+                Err(self.edges[label].key_with(&vertex(from), &vertex(to), entity.key_props()))
+            }
+        }
+    }
+}
+
+fn response(result: Result<Written, Error>) -> Result<Response, ErrorKind> {
+    let written = result.map_err(|error| if error.sqlstate().is_some() { panic!("{error}") } else { error.kind() })?;
+    assert_eq!(written.id.is_some(), written.version > 0);
+    Ok((written.outcome, written.version, Props::clone(&written.properties), written.replayed))
+}
+
+async fn assert_same_graph(world: &World, labels: &Labels, model: &Model) {
+    let vertex = |(label, key): Vertex| json!([labels.vertices[label].name(), key]);
+    let mut expected = Vec::new();
+    for (&entity, state) in &model.entities {
+        let stored = match labels.key(entity) {
+            Ok(key) => world.graph.vertex(&key).await,
+            Err(key) => world.graph.edge(&key).await,
+        };
+        let stored = stored.unwrap().map(|it| (Props::clone(&it.properties), it.version));
+        assert_eq!(stored, state.props.clone().map(|props| (props, state.version)), "{entity:?}");
+        expected.extend(state.props.as_ref().map(|props| match entity {
+            Entity::Vertex(it) => json!([vertex(it), props]),
+            Entity::Edge { label, from, to, .. } => {
+                json!([vertex(from), labels.edges[label].name(), vertex(to), props])
+            }
+        }));
+    }
+    let mut found = world.cypher("MATCH (n) RETURN [[label(n), n.k], properties(n)]").await;
+    found.extend(
+        world.cypher("MATCH (a)-[e]->(b) RETURN [[label(a), a.k], label(e), [label(b), b.k], properties(e)]").await,
+    );
+    assert_eq!((found.len(), world.dangling_edges().await), (expected.len(), 0));
+    assert!(expected.iter().all(|entity| found.contains(entity)), "{found:?} is not {expected:?}");
+}
+
+async fn run(world: &World, seed: u64, seen: &mut BTreeMap<String, u32>) {
+    let graph = &world.graph;
+    let edges =
+        [graph.edge_label("PLAIN"), graph.edge_label("BOTH").undirected(), graph.edge_label("KEYED").keyed_by(["k"])];
+    let labels = Labels {
+        vertices: [graph.vertex_label("A", ["k"]).await.unwrap(), graph.vertex_label("B", ["k"]).await.unwrap()],
+        edges: futures_util::future::try_join_all(edges.map(IntoFuture::into_future))
+            .await
+            .unwrap()
+            .try_into()
+            .unwrap(),
+    };
+    world
+        .execute("TRUNCATE social._ag_label_vertex, social._ag_label_edge, graph_once.claims, graph_once.receipts")
+        .await;
+    let (mut rng, mut model, mut history) = (Rng::with_seed(seed), Model::default(), Vec::<Operation>::new());
+
+    for round in 0..25 {
+        let way = rng.u8(..6);
+        let start = history.len();
+        for _ in 0..rng.u8(1..if way >= 4 { 5 } else { 20 }) {
+            let repeat = history.iter().rev().nth(rng.usize(..6)).filter(|_| rng.u8(..4) == 0).cloned();
+            history.push(repeat.unwrap_or_else(|| any_operation(&mut rng, history.len() as i64)));
+        }
+        let (operations, before) = (&history[start..], model.clone());
+        let mut expected: Vec<_> = operations.iter().map(|operation| model.apply(operation)).collect();
+        let mut batch = Batch::new();
+        for operation in operations {
+            dispatch!(labels, operation, batch);
+        }
+
+        let mut tx = graph.begin().await.unwrap();
+        tx.sql().batch_execute("SELECT").await.unwrap();
+        let mut results = Vec::new();
+        match way {
+            0 | 1 => {
+                for operation in operations {
+                    results.push(if way == 0 {
+                        dispatch!(labels, operation, graph, await)
+                    } else {
+                        dispatch!(labels, operation, tx, await)
+                    });
+                }
+            }
+            2 => results = graph.write_each(&batch).await.unwrap(),
+            3 => results = tx.write_each(&batch).await.unwrap(),
+            _ => {
+                let all = if way == 4 { graph.write(&batch).await } else { tx.write(&batch).await };
+                let refused = expected.iter().position(Result::is_err);
+                assert_eq!(all.as_ref().err().and_then(Error::write_index), refused, "seed {seed}, round {round}");
+                if let Some(index) = refused {
+                    (model, expected) = (before, vec![expected[index].clone()]);
+                }
+                results = all.map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
+            }
+        }
+        tx.commit().await.unwrap();
+        assert_eq!(results.len(), expected.len());
+        for (index, (result, expected)) in results.into_iter().zip(expected).enumerate() {
+            assert_eq!(
+                response(result),
+                expected,
+                "seed {seed}, round {round}, way {way}, write {index} of {operations:#?}"
+            );
+            let name = expected.map_or_else(|kind| kind.as_str(), |it| if it.3 { "replayed" } else { it.0.as_str() });
+            *seen.entry(name.into()).or_default() += 1;
+        }
+        if round % 8 == 0 {
+            assert_same_graph(world, &labels, &model).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_writer_agrees_with_the_model() {
+    for world in World::for_each_writer().await {
+        let mut seen = BTreeMap::new();
+        for seed in 0..8 {
+            run(&world, seed, &mut seen).await;
+        }
+        assert_eq!(seen.len(), 10, "six outcomes, three refusals and replays must all occur: {seen:?}");
+    }
+}
