@@ -1,13 +1,20 @@
 #![doc = include_str!("../README.md")]
 
+pub mod audit;
+pub mod consumer;
 mod db;
 mod error;
 mod graph;
+#[cfg(feature = "load")]
+pub mod load;
+pub mod log;
 mod schema;
 mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod value;
+#[cfg(feature = "webhook")]
+pub mod webhook;
 mod write;
 
 pub use deadpool_postgres;

@@ -103,7 +103,7 @@ impl Committer {
         }
         queues.open.push_back(job);
         let running = self.width - self.lanes.available_permits();
-        if (running < EAGER_LANES || queues.open.len() % BACKLOG == 0)
+        if (running < EAGER_LANES || queues.open.len().is_multiple_of(BACKLOG))
             && let Ok(lane) = self.lanes.clone().try_acquire_owned()
         {
             tokio::spawn(self.clone().run_lane(lane));

@@ -8,10 +8,10 @@ mod group;
 mod labels;
 mod once;
 mod reads;
-mod retry;
+pub(crate) mod retry;
 mod sql;
 mod sweep;
-mod transact;
+pub(crate) mod transact;
 mod tx;
 mod writes;
 

@@ -23,6 +23,9 @@ macro_rules! migrations {
 
 const MIGRATIONS: &[Migration] = &migrations! {
     1 "0001_claims"
+    2 "0002_log"
+    3 "0003_webhooks"
+    4 "0004_repairs"
 };
 
 const LATEST: i32 = MIGRATIONS[MIGRATIONS.len() - 1].version;

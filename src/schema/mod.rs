@@ -1,8 +1,8 @@
 //! Migrations, graphs, labels and what the server can do.
 
 mod graph;
-mod index;
-mod label;
+pub(crate) mod index;
+pub(crate) mod label;
 mod migration;
 mod routine;
 mod server;

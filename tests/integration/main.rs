@@ -2,7 +2,9 @@
 
 mod bad_input;
 mod cancellation;
+mod command;
 mod joining;
+mod log;
 mod model;
 mod other_clients;
 mod races;
@@ -11,3 +13,4 @@ mod setup;
 mod support;
 mod transactions;
 mod values;
+mod webhook;

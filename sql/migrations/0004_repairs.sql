@@ -1,0 +1,1 @@
+-- What `repair` removed or overwrote.

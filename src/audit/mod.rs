@@ -1,0 +1,1 @@
+//! Auditing and repairing a graph, and checking a database.

@@ -1,0 +1,3 @@
+//! The `graph-once` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Leases, retries, workers and projections.

@@ -1,0 +1,1 @@
+//! Standard Webhooks, out and in (feature `webhook`).

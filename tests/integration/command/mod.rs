@@ -1,0 +1,1 @@
+//! The command, and the library calls under it.
