@@ -1,0 +1,5 @@
+//! Webhook deliveries.
+
+use crate::harness::Bench;
+
+pub async fn run(_bench: &mut Bench) {}
