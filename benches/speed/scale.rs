@@ -48,7 +48,7 @@ pub async fn run(bench: &mut Bench) {
 async fn flat_cost(bench: &mut Bench, version: &str, stores: [Arc<Store>; 2]) {
     for store in &stores {
         store.fill(Kind::Edge, store.size.saturating_sub(store.progress.edges.load(Relaxed))).await;
-        store.checker.batch_execute("SET client_min_messages = error; VACUUM ANALYZE").await.unwrap();
+        store.checker.batch_execute("VACUUM ANALYZE").await.unwrap();
     }
     let name = |store: &Store| format!("at {}", store.size);
     let time = bench.time().min(Duration::from_millis(400));

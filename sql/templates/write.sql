@@ -27,19 +27,21 @@ AS $write$
 #variable_conflict use_variable
 DECLARE
   answers text[];
-  has_void_receipt boolean;
   wait text;
 
-  claimed graph_once.claims[];
-  are_claims_new boolean;
+  claimed_versions bigint[];
+  claimed_positions bigint[];
+  claimed_stubs boolean[];
   row_ids tid[];
   ids graphid[];
   stored agtype[];
 
   -- The entity and the write in hand.
   i integer := 0;
-  claim graph_once.claims;
   current agtype;
+  version bigint;
+  last_position bigint;
+  is_stub boolean;
   is_changed boolean;
   sent agtype;
   merged agtype;
@@ -52,9 +54,7 @@ DECLARE
   updated integer[];
   deleted integer[];
   corrected graph_once.claims[];
-  new_id graphid;
   new_ids graphid[];
-  arguments agtype;
   expiry timestamptz;
   e integer;
 --# if edge
@@ -75,9 +75,9 @@ DECLARE
 BEGIN
   -- The marker's name fails to resolve once this life of the label has ended.
   FOR pass IN 1 .. CASE WHEN {{marker}}::regclass IS NOT NULL THEN 2 END LOOP
-    -- Recall: first with no lock, and again once a rival can no longer commit.
+    -- Recall: first with no lock, in case these are all repeats, and again once no rival can commit.
     IF receipts IS NOT NULL THEN
-      PERFORM FROM graph_once.receipts WHERE key = ANY (receipts) LIMIT 1;
+      PERFORM FROM graph_once.receipts r WHERE r.key = ANY (CASE pass WHEN 1 THEN receipts[:1] ELSE receipts END) LIMIT 1;
       IF FOUND THEN
         answers := ARRAY(
           SELECT (
@@ -87,10 +87,9 @@ BEGIN
               ELSE 'refused key_reused' END
             FROM graph_once.receipts r WHERE r.key = w.key)
           FROM (SELECT unnest(receipts) AS key, unnest(fingerprints) AS fingerprint) w);
-        has_void_receipt := 'void' = ANY (answers);
-        IF pass = 2 AND has_void_receipt THEN
-          DELETE FROM graph_once.receipts
-          WHERE key = ANY (ARRAY(SELECT receipts[n] FROM unnest(array_positions(answers, 'void')) n));
+        IF pass = 2 AND 'void' = ANY (answers) THEN
+          DELETE FROM graph_once.receipts r
+          WHERE r.key = ANY (ARRAY(SELECT receipts[n] FROM unnest(array_positions(answers, 'void')) n));
         END IF;
         answers := array_replace(answers, 'void', NULL);
         IF pass = 1 AND array_position(answers, NULL) IS NULL THEN RETURN answers; END IF;
@@ -129,9 +128,9 @@ BEGIN
     WITH taken AS (
       INSERT INTO graph_once.claims AS c (key, label, version) SELECT unnest(claims), {{label_id}}, 1
       ON CONFLICT (key) DO UPDATE SET version = c.version + 1, expires_at = NULL
-      RETURNING c, c.xmax = 0 AS is_new)
-    SELECT array_agg(c), bool_and(is_new) INTO claimed, are_claims_new FROM taken;
-    EXIT WHEN are_claims_new AND has_void_receipt IS NOT TRUE;  -- nobody came before us
+      RETURNING c.version, c.source_position, c.is_stub)
+    SELECT array_agg(t.version), array_agg(t.source_position), array_agg(t.is_stub)
+    INTO claimed_versions, claimed_positions, claimed_stubs FROM taken t;
   END LOOP;
 
   -- Look. The row lock makes other clients queue too, where Cypher's SET would fail.
@@ -150,78 +149,69 @@ BEGIN
 
   -- Decide. Flags: 1 replace, 2 first write wins, 4 stub.
   FOR e IN 1 .. cardinality(claims) LOOP
-    claim := claimed[e];
     current := stored[e];
-    is_changed := false;
     -- An entity that another client made is at version 1.
-    claim.version := greatest(claim.version - 1, (current IS NOT NULL)::integer);
+    version := greatest(claimed_versions[e] - 1, (current IS NOT NULL)::integer);
+    last_position := claimed_positions[e];
+    is_stub := claimed_stubs[e];
+    is_changed := false;
 
     WHILE entity_of[i + 1] = e LOOP
       i := i + 1;
       CONTINUE WHEN answers[i] IS NOT NULL;
-      outcome := NULL;
       sent := agtype_in(textout(props[i]));
+      outcome := CASE
 --# if adopting
-      IF is_duplicated[e] THEN
-        answers[i] := 'refused duplicate_key';
-        CONTINUE;
-      END IF;
+        WHEN is_duplicated[e] THEN 'refused duplicate_key'
 --# end
-      IF positions[i] <= claim.source_position THEN
-        outcome := 'stale';
-      END IF;
+        WHEN positions[i] <= last_position THEN 'stale'
 --# if edge
-      IF outcome IS NULL AND (endpoint_ids[starts[e]] <= '0' OR endpoint_ids[ends[e]] <= '0') THEN
-        answers[i] := CASE
-          WHEN '-1' IN (endpoint_ids[starts[e]], endpoint_ids[ends[e]]) THEN 'refused duplicate_key'
-          WHEN sent IS NULL THEN NULL
-          WHEN endpoint_ids[starts[e]] = '0' AND may_stub[starts[e]] IS NOT TRUE THEN 'refused missing_endpoint 0'
-          WHEN endpoint_ids[ends[e]] = '0' AND may_stub[ends[e]] IS NOT TRUE THEN 'refused missing_endpoint 1' END;
-        CONTINUE WHEN answers[i] IS NOT NULL;
-      END IF;
+        WHEN '-1' IN (endpoint_ids[starts[e]], endpoint_ids[ends[e]]) THEN 'refused duplicate_key'
+        WHEN endpoint_ids[starts[e]] = '0' AND sent IS NOT NULL AND may_stub[starts[e]] IS NOT TRUE THEN 'refused missing_endpoint 0'
+        WHEN endpoint_ids[ends[e]] = '0' AND sent IS NOT NULL AND may_stub[ends[e]] IS NOT TRUE THEN 'refused missing_endpoint 1'
 --# end
+        WHEN expected_versions[i] <> (current IS NOT NULL)::integer * version
+          THEN 'refused version_conflict ' || ((current IS NOT NULL)::integer * version)::text END;
 
       IF outcome IS NULL THEN
-        IF expected_versions[i] <> (current IS NOT NULL)::integer * claim.version THEN
-          answers[i] := 'refused version_conflict ' || (current IS NOT NULL)::integer * claim.version;
-          CONTINUE;
-        END IF;
-
         merged := CASE
           WHEN sent IS NULL THEN NULL
-          WHEN current IS NULL OR (claim.is_stub AND flags[i] & 1 > 0) THEN coalesce(agtype_in(textout(creation_props[i])), sent)
-          WHEN flags[i] & 4 > 0 OR (flags[i] & 2 > 0 AND NOT claim.is_stub) THEN current
+          WHEN current IS NULL OR (is_stub AND flags[i] & 1 > 0) THEN coalesce(agtype_in(textout(creation_props[i])), sent)
+          WHEN flags[i] & 4 > 0 OR (flags[i] & 2 > 0 AND NOT is_stub) THEN current
           WHEN flags[i] & 1 > 0 THEN sent
-          WHEN claim.is_stub THEN current || coalesce(agtype_in(textout(creation_props[i])), sent)
+          WHEN is_stub OR removals[i] IS NOT NULL THEN
+            (current || coalesce(CASE WHEN is_stub THEN agtype_in(textout(creation_props[i])) END, sent))
+            - agtype_in(textout(coalesce(removals[i], '[]')))
           ELSE current || sent END;
-        IF removals[i] IS NOT NULL AND (flags[i] & 2 IS DISTINCT FROM 2 OR claim.is_stub) THEN
-          merged := merged - agtype_in(textout(removals[i]));
-        END IF;
-
         -- Compares bytes, since agtype's equality says 1 = 1.0.
         outcome := CASE
           WHEN merged IS NULL THEN CASE WHEN current IS NULL THEN 'absent' ELSE 'deleted' END
           WHEN current IS NULL THEN 'created'
           WHEN record_image_eq(ROW(merged), ROW(current)) THEN 'unchanged'
           ELSE 'updated' END;
-        IF flags IS NOT NULL OR claim.is_stub THEN
-          claim.is_stub := coalesce(flags[i] & 4 > 0, false) AND (current IS NULL OR claim.is_stub);
-          claim.source_position := coalesce(positions[i], claim.source_position);
+        IF flags[i] IS NOT NULL OR is_stub THEN
+          is_stub := coalesce(flags[i] & 4 > 0, false) AND (current IS NULL OR is_stub);
+          last_position := coalesce(positions[i], last_position);
         END IF;
         IF outcome NOT IN ('unchanged', 'absent') THEN
-          claim.version := claim.version + 1;
+          version := version + 1;
           is_changed := true;
 --# if events
           befores[i] := current;
           afters[i] := merged;
-          versions[i] := claim.version;
+          versions[i] := version;
 --# end
           current := merged;
         END IF;
+      ELSIF outcome <> 'stale' THEN
+        answers[i] := outcome;
+        CONTINUE;
       END IF;
 
-      answers[i] := concat(' ', outcome, ' ', CASE WHEN current IS NOT NULL OR outcome = 'deleted' THEN claim.version ELSE 0 END, ' ',
-        CASE WHEN current IS NULL THEN '-' WHEN record_image_eq(ROW(current), ROW(sent)) THEN '=' ELSE textin(agtype_out(current)) END);
+      answers[i] := ' ' || outcome || ' ' || CASE
+        WHEN current IS NULL THEN (version * (outcome = 'deleted')::integer)::text || ' -'
+        WHEN (outcome = 'created' AND creation_props IS NULL) OR record_image_eq(ROW(current), ROW(sent)) THEN version::text || ' ='
+        ELSE version::text || ' ' || textin(agtype_out(current)) END;
       decided := decided || i;
       IF receipts[i] <> claims[e] OR (receipts[i] = claims[e] AND current IS NOT NULL) THEN
         recorded := recorded || i;
@@ -238,16 +228,16 @@ BEGIN
         updated := updated || e;
       END IF;
     END IF;
-    IF current IS NULL AND claim.source_position IS NULL THEN
-      claim.expires_at := clock_timestamp() + retention_ms * interval '1 ms';
-    END IF;
-    IF NOT record_image_eq(claim, claimed[e]) THEN
-      corrected := corrected || claim;
+    IF current IS NULL
+      OR (version, last_position, is_stub) IS DISTINCT FROM (claimed_versions[e], claimed_positions[e], claimed_stubs[e])
+    THEN
+      corrected := corrected || ROW(claims[e], version, last_position,
+        CASE WHEN current IS NULL AND last_position IS NULL THEN clock_timestamp() + retention_ms * interval '1 ms' END,
+        {{label_id}}, is_stub)::graph_once.claims;
     END IF;
   END LOOP;
 
-  -- Apply. Cypher gets each entity as a value, so it has nothing to match and no plan to get wrong.
-  -- Its CREATE stores an empty row before SET fills it, which a row policy would refuse.
+  -- Apply. Cypher's CREATE stores an empty row before SET fills it, which a row policy would refuse.
   IF created IS NOT NULL THEN
 --# if edge
     IF may_stub IS NOT NULL THEN
@@ -268,17 +258,10 @@ BEGIN
     IF by_cypher AND NOT row_security_active({{table_name}}::regclass) THEN
       FOREACH e IN ARRAY created LOOP
 --# if edge
-        arguments := agtype_build_map('p', stored[e],
-          'a', agtype_in(textout(format('{"id": %s, "label": "", "properties": {}}::vertex', start_ids[e]))),
-          'b', agtype_in(textout(format('{"id": %s, "label": "", "properties": {}}::vertex', end_ids[e]))));
-        SELECT id::graphid INTO STRICT new_id FROM cypher({{graph_name}},
-          $$ WITH $a AS a, $b AS b, $p AS p CREATE (a)-[e:`{{label_name}}`]->(b) SET e = p RETURN id(e) $$, arguments) AS (id agtype);
+        ids[e] := {{cypher_create}}(stored[e], start_ids[e], end_ids[e]);
 --# else
-        arguments := agtype_build_map('p', stored[e]);
-        SELECT id::graphid INTO STRICT new_id FROM cypher({{graph_name}},
-          $$ WITH $p AS p CREATE (n:`{{label_name}}`) SET n = p RETURN id(n) $$, arguments) AS (id agtype);
+        ids[e] := {{cypher_create}}(stored[e]);
 --# end
-        ids[e] := new_id;
       END LOOP;
     ELSE
       WITH made AS (
@@ -299,13 +282,11 @@ BEGIN
   IF updated IS NOT NULL THEN
     IF by_cypher THEN
       FOREACH e IN ARRAY updated LOOP
-        arguments := agtype_build_map('p', stored[e], 'n', agtype_in(textout(
 --# if edge
-          format('{"id": %s, "label": "{{label_name}}", "end_id": %s, "start_id": %s, "properties": {}}::edge', ids[e], end_ids[e], start_ids[e]))));
+        ids[e] := {{cypher_update}}(ids[e], stored[e], start_ids[e], end_ids[e]);
 --# else
-          format('{"id": %s, "label": "{{label_name}}", "properties": {}}::vertex', ids[e]))));
+        ids[e] := {{cypher_update}}(ids[e], stored[e]);
 --# end
-        PERFORM FROM cypher({{graph_name}}, $$ WITH $n AS n, $p AS p SET n = p $$, arguments) AS (nothing agtype);
       END LOOP;
     ELSE
       UPDATE ONLY {{table}} t SET properties = stored[n] FROM (SELECT unnest(updated) n) wanted WHERE t.ctid = row_ids[n];
@@ -332,9 +313,9 @@ BEGIN
   END IF;
   FOREACH i IN ARRAY coalesce(decided, '{}') LOOP
 --# if edge
-    answers[i] := concat(ids[entity_of[i]], ',', start_ids[entity_of[i]], ',', end_ids[entity_of[i]], answers[i]);
+    answers[i] := coalesce(ids[entity_of[i]]::text || ',' || start_ids[entity_of[i]]::text || ',' || end_ids[entity_of[i]]::text, '') || answers[i];
 --# else
-    answers[i] := concat(ids[entity_of[i]], answers[i]);
+    answers[i] := coalesce(ids[entity_of[i]]::text, '') || answers[i];
 --# end
   END LOOP;
   IF recorded IS NOT NULL THEN

@@ -8,7 +8,7 @@ use futures_util::future::{MaybeDone, maybe_done};
 use futures_util::{TryStreamExt, poll};
 use postgres_types::ToSql;
 use tokio::time::timeout;
-use tokio_postgres::{Client, Statement};
+use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
 use super::pool::Pooled;
 use super::{Call, Rows};
@@ -118,6 +118,18 @@ impl<'a> Session<'a> {
 
     pub async fn script(&mut self, sql: &str) -> Result<()> {
         self.run(&[Step::Script(sql)]).await.map(drop)
+    }
+
+    /// Runs statements up to the first error, and says how many finished. `Err` means that none was sent.
+    pub async fn script_counting(&mut self, sql: &str) -> Result<(usize, Option<Error>)> {
+        self.client()?;
+        let mut done = 0;
+        let count = |message| {
+            done += usize::from(matches!(message, SimpleQueryMessage::CommandComplete(_)));
+            std::future::ready(Ok(()))
+        };
+        let result = self.drive(async |client| client.simple_query_raw(sql).await?.try_for_each(count).await).await;
+        Ok((done, result.err()))
     }
 
     async fn in_time<T>(&self, reply: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {

@@ -8,7 +8,8 @@ use crate::error::{Error, ErrorKind, ServerReport};
 
 fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
     let is_fatal = matches!(error.parsed_severity(), Some(Severity::Fatal | Severity::Panic));
-    let in_our_write = error.where_().is_some_and(|context| context.contains(":write\"("));
+    let in_our_write =
+        error.where_().is_some_and(|context| context.contains(":write\"(") || context.contains(":write_one\"("));
     match error.code().code() {
         "40001" | "40P01" => (ErrorKind::Conflict, "the transaction lost to another; run it again"),
         "23505" if in_our_write && error.constraint().is_some_and(|name| name.starts_with("graph_once:")) => {

@@ -6,7 +6,7 @@ use tracing::Span;
 
 use super::retry::Tries;
 use crate::db::{Call, Db, Rows, Step, unknown_if_lost};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::schema::Server;
 use crate::value::GraphId;
 use crate::write::Settings;
@@ -39,7 +39,7 @@ impl Engine {
         all.extend(refreshes.iter().map(Step::Call));
 
         let mut replies = self.db.session().await?.pipeline(&all).await?;
-        replies.drain(committed_after..).for_each(warn_if_not_refreshed);
+        replies.drain(committed_after..).filter_map(Result::err).for_each(warn_not_refreshed);
         let replies: Result<Vec<_>> = replies.into_iter().collect();
         let replies = replies.map_err(|error| unknown_if_lost(error, has_receipts))?;
         Ok(replies.into_iter().skip(usize::from(is_wrapped)).take(steps.len()).collect())
@@ -63,8 +63,6 @@ impl Engine {
 }
 
 /// The commit stands, so this is no error of the call's.
-pub(super) fn warn_if_not_refreshed(reply: Result<Rows>) {
-    if let Err(error) = reply {
-        tracing::warn!(target: "graph_once", %error, "cached paths may be stale until the next write");
-    }
+pub(super) fn warn_not_refreshed(error: Error) {
+    tracing::warn!(target: "graph_once", %error, "cached paths may be stale until the next write");
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::engine::warn_if_not_refreshed;
+use super::engine::warn_not_refreshed;
 use super::{Graph, Isolation};
 use crate::db::{Call, Rows, Session, Step, unknown_if_lost};
 use crate::error::{Error, ErrorKind, Result};
@@ -117,12 +117,16 @@ impl<'a> GraphTx<'a> {
         }
         // The user's SQL may have ended the transaction. COMMIT would not say so, but SAVEPOINT does.
         let commit = if self.has_run_sql { "SAVEPOINT graph_once; COMMIT" } else { "COMMIT" };
-        let refresh = self.graph.engine().refresh_sql(&self.graph.id).filter(|_| self.has_written).map(Call::new);
-        let steps: Vec<_> = [Step::Script(commit)].into_iter().chain(refresh.as_ref().map(Step::Call)).collect();
-        let mut replies = self.session.pipeline(&steps).await?.into_iter();
-        replies.next().transpose().map_err(|error| unknown_if_lost(error, self.has_receipts))?;
+        let refresh = self.graph.engine().refresh_sql(&self.graph.id).filter(|_| self.has_written);
+        let script = format!("{commit}; {}", refresh.unwrap_or_default());
+        // One message for both, as a reply costs more than the refresh does.
+        let (done, error) = self.session.script_counting(&script).await?;
+        let is_committed = done > usize::from(self.has_run_sql);
+        match error {
+            Some(error) if !is_committed => return Err(unknown_if_lost(error, self.has_receipts)),
+            error => error.into_iter().for_each(warn_not_refreshed),
+        }
         self.session.set_rollback(None);
-        replies.for_each(warn_if_not_refreshed);
         Ok(())
     }
 

@@ -38,15 +38,21 @@ pub(super) fn for_label(declared: &Declared) -> String {
         .value("table_name", quote_literal(&label.table()))
         .value("marker", quote_literal(&label.marker()))
         .value("is_entity_n", is_entity_n.join(" AND "))
+        .value("key_text", key_text(label).unwrap_or_default())
+        .flag("plain", !declared.is_adopting && !declared.has_change_events)
         .flag("vertex", !label.shape.is_edge())
         .flag("edge", label.shape.is_edge())
         .flag("adopting", declared.is_adopting)
         .flag("events", declared.has_change_events);
-    for role in ["write", "read", "find", "edges_of"] {
+    for role in ["write", "write_one", "cypher_create", "cypher_update", "read", "find", "edges_of"] {
         template = template.value(role, label.object(role));
     }
-    template
-        .render(concat!(include_str!("../../sql/templates/write.sql"), include_str!("../../sql/templates/read.sql")))
+    template.render(concat!(
+        include_str!("../../sql/templates/cypher.sql"),
+        include_str!("../../sql/templates/write.sql"),
+        include_str!("../../sql/templates/write_one.sql"),
+        include_str!("../../sql/templates/read.sql")
+    ))
 }
 
 /// Makes every live graph's and label's functions anew, as a migration may have changed what they call.

@@ -132,6 +132,12 @@ impl Write {
         })
     }
 
+    /// Its props, if it is a vertex upsert that only merges them in.
+    pub(super) fn plain_vertex_props(&self) -> Option<&str> {
+        let Upsert { props_text, removals: None, creation_text: None, .. } = self.upsert.as_ref()? else { return None };
+        (self.flags == 0 && self.expected_version.is_none() && self.key.endpoints.is_none()).then_some(props_text)
+    }
+
     /// Whether sending it again after a commit only replays.
     pub fn has_receipt(&self) -> bool {
         self.receipt.is_some()

@@ -123,6 +123,17 @@ fn write_call(writes: &[&Write], settings: &Settings) -> Result<Call> {
     let by_cypher = settings.writer == Writer::Cypher || (settings.writer == Writer::Auto && entities.len() == 1);
 
     let label = &first.key.label;
+    if let ([write], Some(props)) = (writes, first.plain_vertex_props()) {
+        return Ok(Call::new(format!("SELECT ARRAY[{}($1, $2, $3, $4, $5, $6, $7, $8)]", label.object("write_one")))
+            .bind(Type::UUID, write.key.claim)
+            .bind(Type::TEXT, &write.key.text)
+            .bind(Type::TEXT, props)
+            .bind(Type::UUID, write.receipt.map(|receipt| receipt.key))
+            .bind(Type::UUID, write.receipt.map(|receipt| receipt.fingerprint))
+            .bind(Type::BOOL, by_cypher)
+            .bind(Type::INT4, wait_millis(settings.wait))
+            .bind(Type::INT8, settings.retention_millis()));
+    }
     let edge_parameters = if label.shape.is_edge() { ", $15, $16, $17, $18, $19, $20" } else { "" };
     let function = label.object("write");
     let sql =

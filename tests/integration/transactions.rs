@@ -131,9 +131,9 @@ async fn a_lost_commit_reply_is_retried_only_where_every_write_has_a_receipt() {
     let key = |email: &str| world.people.key(email);
     let is_unknown = |error: Error| (error.kind(), error.is_retryable()) == (ErrorKind::OutcomeUnknown, false);
 
-    proxy.arm("COMMIT\0", Fault::CutAfter);
+    proxy.arm("COMMIT;", Fault::CutAfter);
     assert!(graph.transact(async |tx| tx.upsert_vertex_once(key("ada"), json!({})).await).await.unwrap().replayed);
-    proxy.arm("COMMIT\0", Fault::CutAfter);
+    proxy.arm("COMMIT;", Fault::CutAfter);
     assert!(is_unknown(graph.transact(async |tx| tx.upsert_vertex(key("bob"), json!({})).await).await.unwrap_err()));
     proxy.arm("cyril", Fault::CutAfter);
     assert!(graph.upsert_vertex_once(key("cyril"), json!({})).await.unwrap().replayed);
@@ -156,7 +156,7 @@ async fn no_call_hangs_on_a_connection_that_is_cut_or_stalled_around_commit() {
         let key = world.people.key(format!("{fault:?}"));
         let mut tx = graph.begin().await.unwrap();
         tx.upsert_vertex_once(&key, json!({})).await.unwrap();
-        proxy.arm("COMMIT\0", fault);
+        proxy.arm("COMMIT;", fault);
         let error = tx.commit().await.unwrap_err();
         assert_eq!((error.kind(), error.is_retryable()), (ErrorKind::OutcomeUnknown, true), "{fault:?}");
         let replayed = graph.upsert_vertex_once(&key, json!({})).await.unwrap().replayed;
