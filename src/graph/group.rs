@@ -77,7 +77,7 @@ impl Committer {
 
     pub async fn submit(self: &Arc<Self>, write: Write) -> Result<Written> {
         let room = self.room.clone().acquire_many_owned(write.size().clamp(LEAST_ROOM, ROOM) as u32);
-        let Ok(Ok(room)) = tokio::time::timeout(self.engine.settings.wait, room).await else {
+        let Ok(Ok(room)) = tokio::time::timeout(write.wait.unwrap_or(self.engine.settings.wait), room).await else {
             return Err(Error::new(ErrorKind::Busy, "more writes are queued than the server took within the wait"));
         };
         let (reply, replied) = oneshot::channel();

@@ -1,14 +1,22 @@
 //! Every behaviour, against a real AGE. `GRAPH_ONCE_AGE` picks its version.
 
 mod bad_input;
+mod batches;
 mod cancellation;
 mod command;
+mod contention;
+mod costs;
+mod cypher;
+mod edges;
+mod group_commit;
 mod joining;
 mod log;
 mod model;
+mod once;
 mod other_clients;
 mod races;
 mod receipts;
+mod retention;
 mod setup;
 mod support;
 mod transactions;

@@ -28,6 +28,7 @@ pub enum Fault {
 struct Shared {
     round_trips: AtomicUsize,
     faults: AtomicUsize,
+    refused: AtomicUsize,
     is_down: AtomicBool,
     is_dropped: AtomicBool,
     armed: Mutex<Option<(Vec<u8>, Fault)>>,
@@ -59,6 +60,8 @@ impl Proxy {
             for client in listener.incoming().flatten().take_while(|_| !state.is_dropped.load(SeqCst)) {
                 if let (false, Ok(server)) = (state.is_down.load(SeqCst), TcpStream::connect(&server)) {
                     relay(client, server, state.clone(), delay);
+                } else {
+                    state.refused.fetch_add(1, SeqCst);
                 }
             }
         });
@@ -73,6 +76,11 @@ impl Proxy {
     /// How many armed faults have struck.
     pub fn faults(&self) -> usize {
         self.shared.faults.load(SeqCst)
+    }
+
+    /// How many connections it has turned away.
+    pub fn refused(&self) -> usize {
+        self.shared.refused.load(SeqCst)
     }
 
     /// Strikes the next connection that sends `bytes`.
