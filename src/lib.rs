@@ -5,6 +5,8 @@ pub mod consumer;
 mod db;
 mod error;
 mod graph;
+#[cfg(doctest)]
+mod guides;
 #[cfg(feature = "load")]
 pub mod load;
 pub mod log;

@@ -64,6 +64,28 @@ CREATE TABLE graph_once.receipts (
 );
 CREATE INDEX ON graph_once.receipts (expires_at) WHERE expires_at IS NOT NULL;
 
+-- Whether the caller may read a receipt. One that holds properties is as visible as its entity is now.
+CREATE FUNCTION graph_once.may_recall(label_id integer, entity bigint, response text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = ag_catalog, pg_temp AS $$
+DECLARE
+  label_table regclass;
+  is_visible boolean;
+BEGIN
+  IF label_id IS NULL OR right(response, 1) <> '}' THEN RETURN true; END IF;
+  SELECT c.oid INTO label_table
+  FROM graph_once.labels l JOIN graph_once.graphs g ON g.id = l.graph
+  JOIN pg_namespace n ON n.nspname = g.name::name JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = l.name::name
+  WHERE l.id = label_id;
+  IF NOT FOUND OR NOT has_table_privilege(label_table, 'SELECT') THEN RETURN false; END IF;
+  IF NOT row_security_active(label_table) THEN RETURN true; END IF;
+  EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE id = $1)', label_table) INTO is_visible USING entity::text::graphid;
+  RETURN is_visible;
+END $$;
+
+ALTER TABLE graph_once.receipts ENABLE ROW LEVEL SECURITY;
+CREATE POLICY as_visible_as_the_entity ON graph_once.receipts
+USING (graph_once.may_recall(label, entity, response)) WITH CHECK (true);
+
 CREATE TABLE graph_once.sweeps (
   is_only_row boolean PRIMARY KEY DEFAULT true CHECK (is_only_row),
   active_at timestamptz,  -- when a sweep last began or removed a batch
@@ -235,8 +257,9 @@ BEGIN
 END $$;
 
 -- Removes one batch of expired receipts and claims, passing over those that a writer holds.
+-- It runs as the schema's owner, so that receipts which the caller may not read expire too.
 CREATE FUNCTION graph_once.sweep_expired(batch integer, OUT receipts bigint, OUT claims bigint)
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
   keys uuid[];
 BEGIN
@@ -252,12 +275,14 @@ BEGIN
 END $$;
 
 -- Removes what dropped labels left among one page of claims. `last` is null after the last page.
+-- It too runs as the owner, so it checks for itself which labels are dropped.
 CREATE FUNCTION graph_once.sweep_dropped(dropped integer[], after uuid, batch integer,
   OUT receipts bigint, OUT claims bigint, OUT last uuid)
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
   keys uuid[];
 BEGIN
+  dropped := ARRAY(SELECT unnest(dropped) EXCEPT SELECT id FROM graph_once.live_labels);
   SELECT array_agg(key) FILTER (WHERE label = ANY (dropped)), (array_agg(key ORDER BY key DESC))[1] INTO keys, last
   FROM (SELECT key, label FROM graph_once.claims WHERE key > after ORDER BY key LIMIT batch) page;
   DELETE FROM graph_once.claims WHERE key = ANY (keys);

@@ -6,6 +6,9 @@ AS $detach$
 DECLARE
   changes graph_once.change[];
 BEGIN
+  IF row_security_active({{edges_name}}::regclass) THEN
+    RAISE insufficient_privilege USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
+  END IF;
   -- In id order, or two deletes that share edges could deadlock.
   PERFORM FROM {{edges}} WHERE start_id = ANY (vertex_ids) OR end_id = ANY (vertex_ids) ORDER BY id FOR UPDATE;
   IF NOT FOUND THEN RETURN; END IF;

@@ -85,7 +85,9 @@ BEGIN
               WHEN r.expires_at IS NULL AND (SELECT true FROM ONLY {{table}} WHERE id = r.entity::text::graphid) IS NULL THEN 'void'
               WHEN r.fingerprint = w.fingerprint THEN 'replayed ' || r.response
               ELSE 'refused key_reused' END
-            FROM graph_once.receipts r WHERE r.key = w.key)
+            FROM graph_once.receipts r WHERE r.key = w.key
+              -- The table's policy does this too, but not for its owner, whom a label's policy may bind.
+              AND (NOT (SELECT row_security_active({{table_name}}::regclass)) OR graph_once.may_recall(r.label, r.entity, r.response)))
           FROM (SELECT unnest(receipts) AS key, unnest(fingerprints) AS fingerprint) w);
         IF pass = 2 AND 'void' = ANY (answers) THEN
           DELETE FROM graph_once.receipts r

@@ -26,7 +26,7 @@ BEGIN
     SELECT CASE WHEN r.fingerprint = fingerprint AND r.expires_at IS NOT NULL THEN 'replayed ' || r.response END INTO answer
     FROM graph_once.receipts r WHERE r.key = receipt AND {{marker}}::regclass IS NOT NULL;
     IF FOUND THEN
-      EXIT plain WHEN answer IS NULL;
+      EXIT plain WHEN answer IS NULL OR row_security_active({{table_name}}::regclass);
       RETURN answer;
     END IF;
 

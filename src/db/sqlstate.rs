@@ -15,6 +15,9 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
         "23505" if in_our_write && error.constraint().is_some_and(|name| name.starts_with("graph_once:")) => {
             (ErrorKind::Conflict, "another client created the same key meanwhile; run the transaction again")
         }
+        "23505" if in_our_write && error.constraint() == Some("receipts_pkey") => {
+            (ErrorKind::KeyReused, "this request was applied before, and row security hides its response")
+        }
         "55P03" => (ErrorKind::Busy, "another transaction held a lock for the whole wait; try again later"),
         "42P01" | "42883" if error.message().contains("graph_once:") => {
             (ErrorKind::Setup, "the label or its graph was dropped; connect and declare it again")

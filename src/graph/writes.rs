@@ -130,9 +130,13 @@ impl GraphTx<'_> {
 
     async fn send_each(&mut self, writes: &[&Write]) -> Result<Vec<Result<Written>>> {
         let plan = Plan::new(writes, &self.graph.engine().settings.waiting_for(writes))?;
-        self.note_write(writes.iter().all(|write| write.has_receipt()));
         let replies = self.run(&plan.steps().collect::<Vec<_>>()).await?;
-        self.fail_on(plan.results(&replies))
+        let results = self.fail_on(plan.results(&replies))?;
+        // Replays alone need no refresh, which would cost every connection its cached paths.
+        if results.iter().any(|result| !result.as_ref().is_ok_and(|written| written.replayed)) {
+            self.note_write(writes.iter().all(|write| write.has_receipt()));
+        }
+        Ok(results)
     }
 
     async fn send_all(&mut self, writes: &[&Write]) -> Result<Vec<Written>> {

@@ -8,6 +8,7 @@ mod contention;
 mod costs;
 mod cypher;
 mod edges;
+mod formats;
 mod group_commit;
 mod joining;
 mod log;
