@@ -117,16 +117,20 @@ impl GraphBuilder {
         Ok(Timeouts { connection: self.writes.wait, reply: self.reply_timeout })
     }
 
-    async fn open(&self, db: Arc<Db>, name: &str) -> Result<Graph> {
-        name::check_graph(name)?;
+    pub(crate) async fn engine(&self, db: Arc<Db>) -> Result<Engine> {
         let server = schema::install(&db).await?;
         let writer = match self.writes.writer {
             writer if server.has_indexed_cypher_writes() => writer,
             Writer::Cypher => return Err(Error::setup("Writer::Cypher needs AGE 1.8 or later: use Writer::Auto")),
             _ => Writer::Rows,
         };
-        let id = schema::open_graph(&db, name).await?;
-        let engine = Engine { db, server, settings: Settings { writer, ..self.writes }, max_retries: self.max_retries };
+        Ok(Engine { db, server, settings: Settings { writer, ..self.writes }, max_retries: self.max_retries })
+    }
+
+    pub(crate) async fn open(&self, db: Arc<Db>, name: &str) -> Result<Graph> {
+        name::check_graph(name)?;
+        let engine = self.engine(db).await?;
+        let id = schema::open_graph(&engine.db, name).await?;
         let sweeper = self.sweep_interval.map(|interval| Sweeper::start(engine.clone(), interval));
         let shared = Shared { committer: Committer::new(engine.clone()), engine, _sweeper: sweeper };
         Ok(Graph { shared: Arc::new(shared), id })

@@ -10,7 +10,7 @@ mod once;
 mod reads;
 pub(crate) mod retry;
 mod sql;
-mod sweep;
+pub(crate) mod sweep;
 pub(crate) mod transact;
 mod tx;
 mod writes;
@@ -28,7 +28,7 @@ pub use sweep::Swept;
 pub use transact::Isolation;
 pub use tx::GraphTx;
 
-use self::engine::Engine;
+pub(crate) use self::engine::Engine;
 use crate::error::Result;
 use crate::schema::{self, Migration};
 use crate::telemetry::Operation;
