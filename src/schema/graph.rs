@@ -18,7 +18,7 @@ pub(crate) async fn open_graph(db: &Arc<Db>, name: &str) -> Result<Arc<GraphId>>
     }
 }
 
-async fn find(session: &mut Session<'_>, name: &str) -> Result<Option<Arc<GraphId>>> {
+pub(crate) async fn find(session: &mut Session<'_>, name: &str) -> Result<Option<Arc<GraphId>>> {
     let call = Call::new("SELECT (SELECT id FROM graph_once.live_graphs WHERE name = $1)").bind(Type::TEXT, name);
     let id: Option<_> = session.call(&call).await?.value()?;
     Ok(id.map(|id| Arc::new(GraphId { id, name: name.into() })))

@@ -1,22 +1,41 @@
 //! The indexes of a label, and the conditions that use them.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use postgres_types::Type;
 
-use crate::db::{Call, Session};
-use crate::error::Result;
+use crate::db::{Call, Db, Session};
+use crate::error::{ErrorKind, Result};
 use crate::value::name::{quote_identifier, quote_literal};
 use crate::value::{Label, Shape};
+
+/// Each key property as text, null where it is missing.
+pub(crate) fn key_parts(key_names: &[String]) -> Vec<String> {
+    let part = |name: &String| {
+        let value = format!("ag_catalog.agtype_object_field(properties, {}::text)", quote_literal(name));
+        format!("nullif(textin(ag_catalog.agtype_out({value})), 'null')")
+    };
+    key_names.iter().map(part).collect()
+}
 
 /// An entity's key as text, null if a part is missing.
 ///
 /// The index is on this text because a btree on the agtype value makes `>=` answer wrongly.
 pub(crate) fn key_text(label: &Label) -> Option<String> {
-    let part = |name: &String| {
-        let value = format!("ag_catalog.agtype_object_field(properties, {}::text)", quote_literal(name));
-        format!("nullif(textin(ag_catalog.agtype_out({value})), 'null')")
-    };
-    let parts: Vec<_> = label.key_names.iter().map(part).collect();
+    let parts = key_parts(&label.key_names);
     (!parts.is_empty()).then(|| format!("({}) COLLATE \"C\"", parts.join(" || ',' || ")))
+}
+
+/// The expressions that together name an entity.
+pub(crate) fn key_columns(label: &Label) -> Vec<String> {
+    endpoint_pair(label.shape, "start_id", "end_id").into_iter().chain(key_text(label)).collect()
+}
+
+/// Whether a row has a key that a guarded write could name: every part a string or an integer.
+pub(crate) fn has_usable_key(key_names: &[String]) -> String {
+    let is_usable = |part| format!(" AND coalesce({part} COLLATE \"C\" ~ '^(\"|-?[0-9]+\\Z)', false)");
+    format!("(true{})", key_parts(key_names).into_iter().map(is_usable).collect::<String>())
 }
 
 /// An edge's two ends as one value. No index on one end can serve it, so a plan never walks a hub's edges.
@@ -40,9 +59,12 @@ pub(crate) struct Index {
 impl Index {
     /// Finds an entity by key, and rejects other clients' duplicates.
     pub fn key(label: &Label) -> Self {
-        let columns: Vec<_> =
-            endpoint_pair(label.shape, "start_id", "end_id").into_iter().chain(key_text(label)).collect();
-        Self { role: "key", is_unique: true, definition: format!("({})", columns.join(", ")) }
+        Self { role: "key", is_unique: true, definition: format!("({})", key_columns(label).join(", ")) }
+    }
+
+    /// Finds entities by key while the label may still hold duplicates.
+    pub fn lookup(label: &Label) -> Self {
+        Self { role: "lookup", is_unique: false, ..Self::key(label) }
     }
 
     /// Those on ids that the label needs and lacks.
@@ -75,12 +97,71 @@ impl Index {
     }
 
     /// Builds it, unless it exists, without blocking the label's writers.
-    pub async fn build_concurrently(&self, session: &mut Session<'_>, label: &Label) -> Result<()> {
-        match self.is_valid(session, label).await? {
-            Some(true) => return Ok(()),
-            Some(false) => session.script(&format!("DROP INDEX CONCURRENTLY {}", label.object(self.role))).await?,
-            None => {}
+    pub async fn build_concurrently(&self, db: &Arc<Db>, label: &Label) -> Result<()> {
+        if self.is_valid(&mut db.session().await?, label).await? == Some(true) {
+            return Ok(());
         }
-        session.script(&self.create(label, true)).await
+        let mut turn = Turn::take(db, label).await?;
+        self.drop_if_invalid(&mut turn.session, label).await?;
+        let built = turn.session.script(&self.create(label, true)).await;
+        if built.as_ref().is_err_and(|error| error.kind() != ErrorKind::Connection) {
+            self.drop_if_invalid(&mut turn.session, label).await?;
+        }
+        built.and(turn.end().await)
+    }
+
+    /// Drops it, if it exists, without blocking the label's writers.
+    pub async fn drop_concurrently(&self, db: &Arc<Db>, label: &Label) -> Result<()> {
+        if self.is_valid(&mut db.session().await?, label).await?.is_none() {
+            return Ok(());
+        }
+        let mut turn = Turn::take(db, label).await?;
+        turn.session.script(&self.drop_sql(label)).await?;
+        turn.end().await
+    }
+
+    /// Drops what a failed build left, which finds nothing and may still reject writes.
+    pub async fn clear_failed_build(&self, db: &Arc<Db>, label: &Label) -> Result<()> {
+        let mut turn = Turn::take(db, label).await?;
+        self.drop_if_invalid(&mut turn.session, label).await?;
+        turn.end().await
+    }
+
+    async fn drop_if_invalid(&self, session: &mut Session<'_>, label: &Label) -> Result<()> {
+        if self.is_valid(session, label).await? == Some(false) {
+            session.script(&self.drop_sql(label)).await?;
+        }
+        Ok(())
+    }
+
+    fn drop_sql(&self, label: &Label) -> String {
+        format!("DROP INDEX CONCURRENTLY IF EXISTS {}", label.object(self.role))
+    }
+}
+
+/// The sole right to build a label's indexes. With it, an invalid index is no rival's build under way.
+struct Turn {
+    session: Session<'static>,
+    unlock: Arc<str>,
+}
+
+impl Turn {
+    async fn take(db: &Arc<Db>, label: &Label) -> Result<Self> {
+        let lock = format!("(hashtext('graph_once:indexes'), {})", label.id);
+        let (mut session, try_lock) =
+            (db.session().await?.without_reply_timeout(), Call::new(format!("SELECT pg_try_advisory_lock{lock}")));
+        // A statement that waited would hold a snapshot, which the rival's build waits for in turn.
+        while !session.call(&try_lock).await?.value::<bool>()? {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        let unlock: Arc<str> = format!("SELECT pg_advisory_unlock{lock}").into();
+        session.set_rollback(Some(unlock.clone()));
+        Ok(Self { session, unlock })
+    }
+
+    async fn end(mut self) -> Result<()> {
+        self.session.script(&self.unlock).await?;
+        self.session.set_rollback(None);
+        Ok(())
     }
 }

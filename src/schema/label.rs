@@ -26,7 +26,7 @@ pub(crate) struct Declaration {
 }
 
 impl Declaration {
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let Self { name, key_names, .. } = self;
         name::check_label(name)?;
         if key_names.len() > MAX_KEY_NAMES || (key_names.is_empty() && self.shape == Shape::Vertex) {
@@ -41,7 +41,7 @@ impl Declaration {
         Ok(())
     }
 
-    fn check_matches(&self, label: &Label) -> Result<()> {
+    pub(super) fn check_matches(&self, label: &Label) -> Result<()> {
         if (self.shape, &self.key_names) == (label.shape, &label.key_names) {
             return Ok(());
         }
@@ -73,6 +73,10 @@ impl Declared {
         rows.0.iter().map(|row| Self::from_row(graph, row)).collect()
     }
 
+    pub async fn find(db: &Arc<Db>, graph: &Arc<GraphId>, name: &str) -> Result<Option<Self>> {
+        Ok(Self::list(&mut db.session().await?, graph, Some(name)).await?.pop())
+    }
+
     fn from_row(graph: &Arc<GraphId>, row: &Row) -> Result<Self> {
         let shape: &str = row.try_get("shape")?;
         let shape = [Shape::Edge, Shape::UndirectedEdge].into_iter().find(|it| it.as_str() == shape);
@@ -94,49 +98,73 @@ impl Declared {
 /// The label as it is declared, declaring it first if it is new or empty.
 pub(crate) async fn declare(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration) -> Result<Arc<Label>> {
     wanted.check()?;
-    let found = Declared::list(&mut db.session().await?, graph, Some(&wanted.name)).await?.pop();
-    let Declared { label, has_change_events, .. } = match found {
+    let declared = match Declared::find(db, graph, &wanted.name).await? {
         Some(declared) => declared,
-        None => despite_races(|| create(db, graph, wanted)).await?,
+        None => despite_races(|| create(db, graph, wanted, Start::Empty)).await?,
     };
-    wanted.check_matches(&label)?;
-    if let Some(change_events) = wanted.change_events.filter(|&wanted| wanted != has_change_events) {
-        set_change_events(db, &label, change_events).await?;
+    wanted.check_matches(&declared.label)?;
+    if declared.is_adopting {
+        check_indexed(db, &declared.label).await?;
     }
-    if wanted.has_match_index {
-        Index::for_match().build_concurrently(&mut db.session().await?.without_reply_timeout(), &label).await?;
-    }
-    Ok(label)
+    apply_options(db, &declared, wanted).await?;
+    Ok(declared.label)
 }
 
-/// The label's functions are made anew, so that one without events pays nothing for them.
+/// Until adoption has built its first index on the key, every write would scan the label.
+async fn check_indexed(db: &Arc<Db>, label: &Label) -> Result<()> {
+    let mut session = db.session().await?;
+    for index in [Index::lookup(label), Index::key(label)] {
+        if index.is_valid(&mut session, label).await? == Some(true) {
+            return Ok(());
+        }
+    }
+    Err(Error::setup(format!("{} is not indexed yet: let `adopt` finish, or run it again", label.name)))
+}
+
+pub(super) async fn apply_options(db: &Arc<Db>, declared: &Declared, wanted: &Declaration) -> Result<()> {
+    if let Some(change_events) = wanted.change_events.filter(|&wanted| wanted != declared.has_change_events) {
+        set_change_events(db, &declared.label, change_events).await?;
+    }
+    if wanted.has_match_index {
+        Index::for_match().build_concurrently(db, &declared.label).await?;
+    }
+    Ok(())
+}
+
 async fn set_change_events(db: &Arc<Db>, label: &Label, is_on: bool) -> Result<()> {
     let mut session = begin_ddl(db, &label.graph.name).await?;
     if is_on {
         session.call(&Call::new("SELECT graph_once.open_change_topic($1)").bind(Type::UUID, label.graph.id)).await?;
     }
-    let update = Call::new("UPDATE graph_once.labels SET change_events = $2 WHERE id = $1 RETURNING *");
-    let rows = session.call(&update.bind(Type::INT4, label.id).bind(Type::BOOL, is_on)).await?;
-    session.script(&routine::for_label(&Declared::from_row(&label.graph, rows.first()?)?)).await?;
+    set_flag(session, label, "change_events", is_on).await
+}
+
+pub(super) async fn set_adopting(db: &Arc<Db>, label: &Label, is_on: bool) -> Result<()> {
+    set_flag(begin_ddl(db, &label.graph.name).await?, label, "adopting", is_on).await
+}
+
+/// The label's functions are made anew, so that one without the flag pays nothing for it.
+async fn set_flag(mut session: Session<'_>, label: &Label, column: &str, is_on: bool) -> Result<()> {
+    let update = format!("UPDATE graph_once.labels SET {column} = $2 WHERE id = $1 AND {column} <> $2 RETURNING *");
+    for row in session.call(&Call::new(update).bind(Type::INT4, label.id).bind(Type::BOOL, is_on)).await?.0 {
+        session.script(&routine::for_label(&Declared::from_row(&label.graph, &row)?)).await?;
+    }
     commit_ddl(session).await
 }
 
-struct LabelTable {
+pub(super) struct LabelTable {
     owner: String,
     indexed_columns: Vec<String>,
 }
 
 impl LabelTable {
-    async fn find(session: &mut Session<'_>, graph: &GraphId, wanted: &Declaration) -> Result<Option<Self>> {
+    pub async fn find(session: &mut Session<'_>, graph: &GraphId, name: &str, shape: Shape) -> Result<Option<Self>> {
         let call = Call::new(include_str!("../../sql/statements/label_table.sql"));
-        let rows = session.call(&call.bind(Type::TEXT, &graph.name).bind(Type::TEXT, &wanted.name)).await?;
+        let rows = session.call(&call.bind(Type::TEXT, &graph.name).bind(Type::TEXT, name)).await?;
         let Some(row) = rows.0.first() else { return Ok(None) };
-        let kind = if wanted.shape.is_edge() { "edge" } else { "vertex" };
+        let kind = if shape.is_edge() { "edge" } else { "vertex" };
         if row.try_get::<_, Option<&str>>("parent")? != Some(&format!("_ag_label_{kind}")) {
-            return Err(Error::setup(format!(
-                "{} exists in the graph and is no {kind} label: use another name",
-                wanted.name
-            )));
+            return Err(Error::setup(format!("{name} exists in the graph and is no {kind} label: use another name")));
         }
         Ok(Some(Self { owner: row.try_get("owner")?, indexed_columns: row.try_get("indexed_columns")? }))
     }
@@ -146,10 +174,24 @@ impl LabelTable {
         session
             .script(&format!("SELECT {function}({}, {})", quote_literal(&graph.name), quote_literal(&wanted.name)))
             .await?;
-        Self::find(session, graph, wanted)
+        Self::find(session, graph, &wanted.name, wanted.shape)
             .await?
             .ok_or_else(|| Error::setup(format!("AGE made no table for {}", wanted.name)))
     }
+}
+
+/// The indexes on ids that the label needs and lacks.
+pub(crate) async fn missing_id_indexes(session: &mut Session<'_>, label: &Label) -> Result<Vec<Index>> {
+    let table = LabelTable::find(session, &label.graph, &label.name, label.shape).await?;
+    Ok(table.map_or_else(Vec::new, |table| Index::on_ids(label, &table.indexed_columns)))
+}
+
+/// What a label may hold when it is first declared.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    Empty,
+    /// Its indexes are left to adoption.
+    InUse,
 }
 
 /// Indexing a label in a transaction blocks its writers, so it is done only to an empty one.
@@ -161,25 +203,27 @@ async fn check_empty(session: &mut Session<'_>, graph: &GraphId, name: &str) -> 
     Ok(())
 }
 
-async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration) -> Result<Declared> {
+pub(super) async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, start: Start) -> Result<Declared> {
     let mut session = begin_ddl(db, &graph.name).await?;
     if let Some(declared) = Declared::list(&mut session, graph, Some(&wanted.name)).await?.pop() {
         return Ok(declared);
     }
     session.script(&format!("SELECT {}::regclass", quote_literal(&graph.marker()))).await?;
-    let table = match LabelTable::find(&mut session, graph, wanted).await? {
+    let table = match LabelTable::find(&mut session, graph, &wanted.name, wanted.shape).await? {
+        Some(table) if start == Start::InUse => table,
         Some(table) => check_empty(&mut session, graph, &wanted.name).await.map(|()| table)?,
         None => LabelTable::create(&mut session, graph, wanted).await?,
     };
     let record = Call::new(
         "INSERT INTO graph_once.labels (graph, name, shape, key_names, age_id, adopting, change_events) \
-         VALUES ($1, $2, $3, $4, ag_catalog._label_id($5::name, $2::name), false, false) RETURNING *",
+         VALUES ($1, $2, $3, $4, ag_catalog._label_id($5::name, $2::name), $6, false) RETURNING *",
     )
     .bind(Type::UUID, graph.id)
     .bind(Type::TEXT, &wanted.name)
     .bind(Type::TEXT, wanted.shape.as_str())
     .bind(Type::TEXT_ARRAY, &wanted.key_names)
-    .bind(Type::TEXT, &graph.name);
+    .bind(Type::TEXT, &graph.name)
+    .bind(Type::BOOL, start == Start::InUse);
     let declared = Declared::from_row(graph, session.call(&record).await?.first()?)?;
 
     let label = &declared.label;
@@ -188,9 +232,11 @@ async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration) -> Res
         "CREATE SEQUENCE {marker}; ALTER SEQUENCE {marker} OWNER TO {owner}; ALTER SEQUENCE {marker} OWNED BY {}.properties;",
         label.table()
     );
-    let mut indexes = Index::on_ids(label, &table.indexed_columns);
-    indexes.extend([Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match)));
-    script.extend(indexes.iter().map(|index| index.create(label, false)));
+    if start == Start::Empty {
+        let mut indexes = Index::on_ids(label, &table.indexed_columns);
+        indexes.extend([Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match)));
+        script.extend(indexes.iter().map(|index| index.create(label, false)));
+    }
     session.script(&(script + &routine::for_label(&declared))).await?;
     commit_ddl(session).await?;
     Ok(declared)

@@ -52,7 +52,7 @@ pub fn migrations() -> &'static [Migration] {
     MIGRATIONS
 }
 
-fn check_version(version: i32) -> Result<()> {
+pub(crate) fn check_version(version: i32) -> Result<()> {
     let advice = match version.cmp(&LATEST) {
         Ordering::Equal => return Ok(()),
         Ordering::Less => "run Graph::migrate or `graph-once migrate`",

@@ -1,5 +1,6 @@
 //! Migrations, graphs, labels and what the server can do.
 
+pub(crate) mod adoption;
 mod graph;
 pub(crate) mod index;
 pub(crate) mod label;
@@ -11,17 +12,17 @@ use std::sync::Arc;
 
 use postgres_types::Type;
 
-pub(crate) use graph::open_graph;
+pub(crate) use graph::{find as find_graph, open_graph};
 pub(crate) use label::{Declaration, declare};
 pub use migration::{Migration, migrations};
-pub(crate) use migration::{install, migrate};
-pub(crate) use server::Server;
+pub(crate) use migration::{check_version, install, migrate};
+pub(crate) use server::{Server, Survey};
 
 use crate::db::{Call, Db, Session, Step, wait_millis};
 use crate::error::Result;
 
 /// Opens a transaction for DDL, under the lock that lets one process at a time change `subject`.
-async fn begin_ddl(db: &Arc<Db>, subject: &str) -> Result<Session<'static>> {
+pub(crate) async fn begin_ddl(db: &Arc<Db>, subject: &str) -> Result<Session<'static>> {
     let mut session = db.session().await?;
     let begin = format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = ag_catalog, pg_temp; \
@@ -35,7 +36,7 @@ async fn begin_ddl(db: &Arc<Db>, subject: &str) -> Result<Session<'static>> {
     Ok(session)
 }
 
-async fn commit_ddl(mut session: Session<'_>) -> Result<()> {
+pub(crate) async fn commit_ddl(mut session: Session<'_>) -> Result<()> {
     session.script("COMMIT").await?;
     session.set_rollback(None);
     Ok(())

@@ -23,9 +23,9 @@ impl Server {
 }
 
 /// The state of a database that may not be set up yet.
-pub(super) struct Survey {
-    age_version: Option<String>,
-    may_use_age: bool,
+pub(crate) struct Survey {
+    pub age_version: Option<String>,
+    pub may_use_age: bool,
     is_superuser: bool,
     defaults_to_read_committed: bool,
     /// The last migration that was applied, or 0.

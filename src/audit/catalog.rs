@@ -1,0 +1,221 @@
+//! Graphs and labels as the catalogs show them, and the faults that show there.
+
+use std::collections::BTreeSet;
+
+use postgres_types::Type;
+use serde::Serialize;
+
+use super::{Admin, Fault, Finding};
+use crate::db::{Call, Session};
+use crate::error::{Error, Result};
+use crate::schema::index::Index;
+use crate::schema::label::{Declared, missing_id_indexes};
+use crate::schema::{self, Survey};
+use crate::value::Shape;
+use crate::value::name::{self, quote_identifier, quote_literal};
+
+/// How far a label is guarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Guard {
+    /// It has no declaration, so nothing says what its duplicates are.
+    Undeclared,
+    /// It is declared, and has no unique index yet.
+    Adopting,
+    /// One entity per key.
+    Guarded,
+}
+
+/// A label of a graph, declared or not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LabelStatus {
+    /// Its graph's name.
+    pub graph: String,
+    /// Its name.
+    pub name: String,
+    /// Whether it holds edges.
+    pub is_edge: bool,
+    /// Whether it is declared as undirected.
+    pub is_undirected: bool,
+    /// Its declared key properties.
+    pub key: Vec<String>,
+    /// How far it is guarded.
+    pub guard: Guard,
+    /// Whether its writes publish change events.
+    pub has_change_events: bool,
+}
+
+pub(super) struct Table {
+    pub graph: String,
+    pub name: String,
+    pub declared: Option<Declared>,
+    pub lacks_trigger: bool,
+    /// One of the two tables that a graph's labels inherit from.
+    is_parent: bool,
+    is_edge: bool,
+    invalid_indexes: Vec<String>,
+    agtype_indexes: Vec<String>,
+}
+
+pub(super) fn qualify(graph: &str, name: &str) -> String {
+    format!("{}.{}", quote_identifier(graph), quote_identifier(name))
+}
+
+/// The tables of one graph or of all, vertices before edges.
+pub(super) struct Catalog(pub Vec<Table>);
+
+impl Catalog {
+    pub async fn read(session: &mut Session<'_>, graph: Option<&str>) -> Result<Self> {
+        graph.map(name::check_graph).transpose()?;
+        let survey = Survey::take(session).await?;
+        survey.server()?;
+        let call = Call::new(include_str!("../../sql/statements/label_tables.sql")).bind(Type::TEXT, graph);
+        let mut catalog = Self(Vec::new());
+        for row in session.call(&call).await?.0 {
+            catalog.0.push(Table {
+                graph: row.try_get("graph")?,
+                name: row.try_get("label")?,
+                declared: None,
+                lacks_trigger: row.try_get("lacks_trigger")?,
+                is_parent: row.try_get("is_parent")?,
+                is_edge: row.try_get("is_edge")?,
+                invalid_indexes: row.try_get("invalid_indexes")?,
+                agtype_indexes: row.try_get("agtype_indexes")?,
+            });
+        }
+        if let Some(name) = graph.filter(|_| catalog.0.is_empty()) {
+            return Err(Error::setup(format!("this database has no graph {name:?}: check the name and the URL")));
+        }
+        if survey.schema_version > 0 {
+            schema::check_version(survey.schema_version)?;
+            for tables in catalog.0.chunk_by_mut(|a, b| a.graph == b.graph) {
+                add_declarations(session, tables).await?;
+            }
+        }
+        Ok(catalog)
+    }
+
+    pub fn declared(&self) -> impl Iterator<Item = &Declared> {
+        self.0.iter().filter_map(|table| table.declared.as_ref())
+    }
+
+    pub fn labels(&self) -> Vec<LabelStatus> {
+        self.0.iter().filter(|table| !table.is_parent).map(Table::status).collect()
+    }
+
+    /// The faults that need no look at any entity.
+    pub async fn findings(&self, session: &mut Session<'_>) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for graph in self.0.iter().map(|table| &table.graph).collect::<BTreeSet<_>>() {
+            if has_stale_oid(session, graph).await? {
+                let message = "AGE's catalog holds the graph's OID from before a restore, which breaks MATCH";
+                let remedy = "set it to the schema's present OID, which takes a superuser";
+                findings.push(Finding::new(Fault::StaleGraphOid, message, remedy).repairable().in_graph(graph));
+            }
+        }
+        for table in &self.0 {
+            let mut found = table.findings();
+            if let Some(declared) = &table.declared {
+                found.extend(missing_indexes(session, declared).await?);
+            }
+            findings.extend(found.into_iter().map(|finding| finding.in_label(&table.graph, &table.name)));
+        }
+        Ok(findings)
+    }
+}
+
+async fn add_declarations(session: &mut Session<'_>, tables: &mut [Table]) -> Result<()> {
+    let Some(graph) = schema::find_graph(session, &tables[0].graph).await? else { return Ok(()) };
+    for declared in Declared::list(session, &graph, None).await? {
+        if let Some(table) = tables.iter_mut().find(|table| table.name == *declared.label.name) {
+            table.declared = Some(declared);
+        }
+    }
+    Ok(())
+}
+
+impl Table {
+    fn status(&self) -> LabelStatus {
+        let declared = self.declared.as_ref();
+        LabelStatus {
+            graph: self.graph.clone(),
+            name: self.name.clone(),
+            is_edge: self.is_edge,
+            is_undirected: declared.is_some_and(|it| it.label.shape == Shape::UndirectedEdge),
+            key: declared.map_or_else(Vec::new, |it| it.label.key_names.clone()),
+            guard: match declared {
+                None => Guard::Undeclared,
+                Some(Declared { is_adopting: true, .. }) => Guard::Adopting,
+                Some(_) => Guard::Guarded,
+            },
+            has_change_events: declared.is_some_and(|it| it.has_change_events),
+        }
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        let ours = self.declared.as_ref().map(|declared| format!("graph_once:{}:", declared.label.id));
+        let invalid = self.invalid_indexes.iter().map(|index| {
+            let message = format!("the index {index:?} is invalid: its build failed, or is still under way");
+            match ours.as_ref().is_some_and(|prefix| index.starts_with(prefix)) {
+                true => Finding::new(Fault::InvalidIndex, message, "drop it").repairable(),
+                false => {
+                    let remedy = format!("REINDEX INDEX CONCURRENTLY {};", qualify(&self.graph, index));
+                    Finding::new(Fault::InvalidIndex, message, remedy)
+                }
+            }
+        });
+        let misleading = self.agtype_indexes.iter().map(|index| {
+            let message = format!("the index {index:?} is a btree on an agtype value, so >= and > give wrong answers");
+            let remedy = format!("DROP INDEX CONCURRENTLY {};", qualify(&self.graph, index));
+            Finding::new(Fault::AgtypeIndex, message, remedy)
+        });
+        let trigger = self.lacks_trigger.then(|| {
+            let message = "the table lacks AGE's cache trigger, so writes in SQL leave variable-length paths stale";
+            Finding::new(Fault::MissingTrigger, message, "add the trigger").repairable()
+        });
+        invalid.chain(misleading).chain(trigger).collect()
+    }
+}
+
+async fn missing_indexes(session: &mut Session<'_>, declared: &Declared) -> Result<Vec<Finding>> {
+    let label = &declared.label;
+    let missing = |message: String, remedy| Finding::new(Fault::MissingIndex, message, remedy).repairable();
+    let on_ids = missing_id_indexes(session, label).await?;
+    let mut findings: Vec<_> =
+        on_ids.iter().map(|index| missing(format!("there is no index on {}", index.role), "build it")).collect();
+    if Index::key(label).is_valid(session, label).await? != Some(true) {
+        let message = "the key has no unique index, so other clients can add duplicates";
+        findings.push(missing(message.into(), "build it once there are no duplicates"));
+    } else if declared.is_adopting || Index::lookup(label).is_valid(session, label).await?.is_some() {
+        findings.push(missing("adoption was interrupted at its last step".into(), "finish it"));
+    }
+    Ok(findings)
+}
+
+/// A plain role may not read AGE's catalog, and can only see whether a `MATCH` is planned.
+async fn has_stale_oid(session: &mut Session<'_>, graph: &str) -> Result<bool> {
+    let compare = Call::new(
+        "SELECT EXISTS (SELECT FROM ag_catalog.ag_graph WHERE name = $1::name AND graphid <> namespace::oid)",
+    );
+    match session.call(&compare.bind(Type::TEXT, graph)).await {
+        Err(error) if error.sqlstate() == Some("42501") => {}
+        compared => return compared?.value(),
+    }
+    session.script("SELECT '1'::ag_catalog.agtype").await?;
+    let probe = format!(
+        "EXPLAIN SELECT FROM ag_catalog.cypher({}, $$ MATCH (n) RETURN n $$) AS (n ag_catalog.agtype)",
+        quote_literal(graph)
+    );
+    match session.script(&probe).await {
+        Err(error) if error.sqlstate() == Some("42704") => Ok(true),
+        planned => planned.map(|()| false),
+    }
+}
+
+impl Admin {
+    /// The labels of `graph`, vertices first. It is an error if there is no such graph.
+    pub async fn labels(&self, graph: &str) -> Result<Vec<LabelStatus>> {
+        Ok(Catalog::read(&mut self.db.session().await?, Some(graph)).await?.labels())
+    }
+}
