@@ -1,1 +1,9 @@
-//! The command, and the library calls under it.
+//! The `graph-once` command, and the library calls beneath it.
+
+mod adopting;
+mod doctor;
+mod formats;
+mod loading;
+mod repairing;
+mod restoring;
+mod shell;

@@ -1,0 +1,155 @@
+//! The commands that look after a database and its graphs.
+
+use graph_once::Graph;
+use graph_once::audit::{Admin, Finding, Guard, LabelStatus, Repaired};
+use serde_json::json;
+
+use crate::arguments::{Adopt, Kind};
+use crate::output::{Exit, Failure, Report, table};
+
+/// `--json` has more.
+const EXAMPLES_SHOWN: usize = 10;
+
+pub fn print_migrations() -> Report {
+    let steps = graph_once::migrations();
+    let script: String =
+        steps.iter().map(|step| format!("-- {}\nBEGIN;\n{}COMMIT;\n\n", step.name, step.sql)).collect();
+    let steps: Vec<_> = steps.iter().map(|it| json!({"version": it.version, "name": it.name, "sql": it.sql})).collect();
+    Report::new(json!({"migrations": steps}), script.lines().map(String::from))
+}
+
+pub async fn migrate(url: &str) -> Result<Report, Failure> {
+    let applied: Vec<_> = Graph::migrate(url).await?.iter().map(|step| step.name).collect();
+    let lines = applied.iter().map(|name| format!("applied {name}")).chain(["the schema is up to date".into()]);
+    Ok(Report::new(json!({"applied": applied}), lines))
+}
+
+pub async fn adopt(url: &str, adopt: Adopt) -> Result<Report, Failure> {
+    let Adopt { graph: graph_name, kind, label: name, key, undirected, abandon } = adopt;
+    // Connecting and declaring would make whatever was misspelt.
+    let labels = Admin::new(url)?.labels(&graph_name).await?;
+    let Some(found) = labels.into_iter().find(|it| it.name == name && it.is_edge == (kind == Kind::Edges)) else {
+        let kind = if kind == Kind::Edges { "edge" } else { "vertex" };
+        return Err(Failure::new(Exit::BadInput, format!("{graph_name} has no {kind} label {name:?}")));
+    };
+    let key = if key.is_empty() { found.key } else { key };
+    if kind == Kind::Vertices && !abandon && (undirected || key.is_empty()) {
+        return Err(Failure::new(Exit::Usage, "vertices need --key, and cannot be --undirected"));
+    }
+    let graph = Graph::connect(url, &graph_name).await?;
+    if abandon {
+        graph.abandon_adoption(&name).await?;
+        return Ok(Report::new(json!({"guard": Guard::Undeclared}), [format!("{name} is no longer declared")]));
+    }
+    let duplicates = match kind {
+        Kind::Vertices => graph.vertex_label(&name, key).adopt().await?.duplicates,
+        Kind::Edges if undirected || found.is_undirected => {
+            graph.edge_label(&name).keyed_by(key).undirected().adopt().await?.duplicates
+        }
+        Kind::Edges => graph.edge_label(&name).keyed_by(key).adopt().await?.duplicates,
+    };
+    let (guard, verdict) = match duplicates {
+        None => (Guard::Guarded, format!("{name} is guarded")),
+        Some(_) => {
+            (Guard::Adopting, format!("{name} takes writes to its other keys. Next: graph-once repair {graph_name}"))
+        }
+    };
+    let lines = describe(duplicates.as_slice()).chain([verdict]);
+    Ok(Report::new(json!({"guard": guard, "duplicates": duplicates}), lines).with_faults(duplicates.is_some()))
+}
+
+pub async fn audit(url: &str, graph: &str) -> Result<Report, Failure> {
+    let admin = Admin::new(url)?;
+    let (findings, labels) = (admin.audit(graph).await?, admin.labels(graph).await?);
+    let undeclared: Vec<_> = labels.iter().filter(|it| it.guard == Guard::Undeclared).map(|it| &*it.name).collect();
+    let note = format!("not adopted, so not checked for duplicates: {}", undeclared.join(", "));
+    let lines = describe(&findings).chain((!undeclared.is_empty()).then_some(note)).chain([verdict(&findings)]);
+    Ok(Report::new(json!({"findings": findings, "undeclared": undeclared}), lines).with_faults(!findings.is_empty()))
+}
+
+pub async fn plan(url: &str, graph: &str) -> Result<Report, Failure> {
+    let (plan, others): (Vec<_>, Vec<_>) =
+        Admin::new(url)?.audit(graph).await?.into_iter().partition(|it| it.is_repairable);
+    let next = if plan.is_empty() { "nothing to repair" } else { "nothing was changed: pass --apply to repair" };
+    let lines = describe(&plan).chain(describe(&others)).chain([next.into()]);
+    Ok(Report::new(json!({"plan": plan, "remaining": others}), lines).with_faults(plan.len() + others.len() > 0))
+}
+
+pub async fn repair(url: &str, graph: &str) -> Result<Report, Failure> {
+    let repaired = Admin::new(url)?.repair(graph).await?;
+    let Repaired { merged_vertices, merged_edges, moved_edges, removed_edges, found, remaining, .. } = &repaired;
+    let mended =
+        found.iter().filter(|it| !remaining.iter().any(|left| (left.fault, &left.label) == (it.fault, &it.label)));
+    let changes = (merged_vertices + merged_edges + removed_edges > 0).then(|| {
+        format!(
+            "{merged_vertices} vertices and {merged_edges} edges merged away, {moved_edges} edges moved, \
+             {removed_edges} dangling edges removed; graph_once.repairs has them as they were"
+        )
+    });
+    let lines = mended.map(|it| format!("mended {}", headline(it))).chain(changes);
+    let lines = lines.chain(describe(remaining)).chain([verdict(remaining)]);
+    Ok(Report::new(json!(repaired), lines).with_faults(!remaining.is_empty()))
+}
+
+pub async fn doctor(url: &str, role: Option<&str>) -> Result<Report, Failure> {
+    let seen = Admin::new(url)?.doctor(role).await?;
+    let age = seen.age_version.as_deref().unwrap_or("missing");
+    let schema = seen.schema_version.map_or("not readable or missing".into(), |version| version.to_string());
+    let versions = format!("Postgres {}, AGE {age}, schema version {schema}", seen.postgres_version);
+    let lines = [versions].into_iter().chain(describe(&seen.findings)).chain([verdict(&seen.findings)]);
+    Ok(Report::new(json!(seen), lines).with_faults(!seen.findings.is_empty()))
+}
+
+pub async fn status(url: &str) -> Result<Report, Failure> {
+    let status = Admin::new(url)?.status().await?;
+    let mut lines = table(["GRAPH", "LABEL", "HOLDS", "KEY", "GUARD", "EVENTS"], status.labels.iter().map(label_row));
+    lines.push(format!("receipts: {}, of which {} have expired", status.receipts, status.expired_receipts));
+    lines.push(format!("last sweep: {}", status.last_sweep.as_deref().unwrap_or("never")));
+    Ok(Report::new(json!(status), lines))
+}
+
+fn label_row(label: &LabelStatus) -> [String; 6] {
+    let holds = match (label.is_edge, label.is_undirected) {
+        (false, _) => "vertices",
+        (true, false) => "edges",
+        (true, true) => "undirected edges",
+    };
+    let (key, guard) = (label.key.join(","), format!("{:?}", label.guard).to_lowercase());
+    let events = if label.has_change_events { "on" } else { "off" };
+    [&label.graph, &label.name, holds, &key, &guard, events].map(String::from)
+}
+
+pub async fn sweep(url: &str) -> Result<Report, Failure> {
+    let swept = Admin::new(url)?.sweep().await?;
+    let line = format!("removed {} receipts and {} claims", swept.receipts, swept.claims);
+    Ok(Report::new(json!({"receipts": swept.receipts, "claims": swept.claims}), [line]))
+}
+
+fn headline(finding: &Finding) -> String {
+    let place: Vec<_> = finding.graph.iter().chain(&finding.label).map(String::as_str).collect();
+    format!("{}: {}", if place.is_empty() { "database".into() } else { place.join(".") }, finding.message)
+}
+
+fn describe(findings: &[Finding]) -> impl Iterator<Item = String> {
+    findings.iter().flat_map(|finding| {
+        let examples = &finding.examples[..finding.examples.len().min(EXAMPLES_SHOWN)];
+        let more = finding.count - examples.len() as u64;
+        let more = (more > 0 && !examples.is_empty()).then(|| format!("and {more} more"));
+        let mut lines = vec![headline(finding)];
+        lines.extend(examples.iter().chain(&more).map(|example| format!("    {example}")));
+        match (finding.is_repairable, finding.remedy.contains('\n')) {
+            (true, _) => lines.push(format!("  repair will {}", finding.remedy)),
+            (false, false) => lines.push(format!("  to mend: {}", finding.remedy)),
+            (false, true) => lines.extend(finding.remedy.lines().map(|statement| format!("  {statement}"))),
+        }
+        lines
+    })
+}
+
+fn verdict(findings: &[Finding]) -> String {
+    match findings.len() {
+        0 => "no faults".into(),
+        1 => "1 fault".into(),
+        count => format!("{count} faults"),
+    }
+}
