@@ -193,7 +193,7 @@ async fn missing_indexes(session: &mut Session<'_>, declared: &Declared) -> Resu
     Ok(findings)
 }
 
-/// A plain role may not read AGE's catalog, and can only see whether a `MATCH` is planned.
+/// A plain role may not read AGE's catalog, and can only see whether a `MATCH` fails.
 async fn has_stale_oid(session: &mut Session<'_>, graph: &str) -> Result<bool> {
     let compare = Call::new(
         "SELECT EXISTS (SELECT FROM ag_catalog.ag_graph WHERE name = $1::name AND graphid <> namespace::oid)",
@@ -204,12 +204,12 @@ async fn has_stale_oid(session: &mut Session<'_>, graph: &str) -> Result<bool> {
     }
     session.script("SELECT '1'::ag_catalog.agtype").await?;
     let probe = format!(
-        "EXPLAIN SELECT FROM ag_catalog.cypher({}, $$ MATCH (n) RETURN n $$) AS (n ag_catalog.agtype)",
+        "SELECT n FROM ag_catalog.cypher({}, $$ MATCH (n) RETURN n LIMIT 1 $$) AS (n ag_catalog.agtype)",
         quote_literal(graph)
     );
     match session.script(&probe).await {
         Err(error) if error.sqlstate() == Some("42704") => Ok(true),
-        planned => planned.map(|()| false),
+        matched => matched.map(|()| false),
     }
 }
 

@@ -44,21 +44,17 @@ async fn a_repeated_key_ends_as_its_last_row_says_even_if_an_earlier_batch_is_he
     let shell = Shell::new().await;
     let graph = shell.graph().await;
     let towns = graph.vertex_label("Town", ["code"]).await.unwrap();
-    // The first batch waits at "held". The second shares with it only keys that come later in lock order, if any.
-    let rows: String =
-        (1..6000).map(|row| format!("T{},{row}\n", if row < 2000 { row } else { row % 3 + 1 })).collect();
-    shell.save("towns.csv", format!("code,row:int\nheld,0\n{rows}"));
-    shell.save("later.csv", format!("code,row:int\n{}T1,1\n{}", "held,0\n".repeat(1999), "T1,2\n".repeat(2000)));
-    for (file, expected) in [("towns.csv", 5997), ("later.csv", 2)] {
-        let mut holder = graph.begin().await.unwrap();
-        holder.upsert_vertex(towns.key("held"), json!({})).await.unwrap();
-        let load = shell.command(&format!("load social vertices Town {file} --key code")).spawn().unwrap();
-        let blocked = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-        eventually("the load to block", async || shell.rows_in(blocked).await > 0).await;
-        holder.rollback().await.unwrap();
-        Ran::from(load.wait_with_output().await.unwrap()).expect(0, "0 refused");
-        assert_eq!(shell.cypher("MATCH (n:Town {code: 'T1'}) RETURN n.row").await, [expected]);
-    }
+    // The first batch waits for "held", which comes before "T1" in lock order. So the second gets "T1" first.
+    shell.save("towns.csv", format!("code,row:int\n{}T1,1\nT1,2\n", "held,0\n".repeat(1999)));
+    let mut holder = graph.begin().await.unwrap();
+    holder.upsert_vertex(towns.key("held"), json!({})).await.unwrap();
+    let load = shell.command(LOAD_TOWNS).env("PGAPPNAME", shell.database.name()).spawn().unwrap();
+    let ended = "pg_stat_activity WHERE application_name = current_database() AND query ~ '^(COMMIT|ROLLBACK)'";
+    eventually("the second batch to end its transaction", async || shell.rows_in(ended).await > 0).await;
+    assert_eq!(shell.rows_in("social.\"Town\"").await, 0);
+    holder.rollback().await.unwrap();
+    Ran::from(load.wait_with_output().await.unwrap()).expect(0, "2 created, 1 updated");
+    assert_eq!(shell.cypher("MATCH (n:Town {code: 'T1'}) RETURN n.row").await, [2]);
 }
 
 #[tokio::test]

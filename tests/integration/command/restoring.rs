@@ -31,7 +31,7 @@ fn program(server: &TestServer, name: &str, database: &TestDatabase) -> Command 
 
 #[tokio::test]
 async fn after_a_restore_into_a_newer_age_and_a_repair_everything_carries_on() {
-    let ((old_server, old), (new_server, new)) = tokio::join!(start("1.5"), start("1.8"));
+    let ((old_server, old), (new_server, mut new)) = tokio::join!(start("1.5"), start("1.8"));
     let graph = old.graph().await;
     let (towns, roads) = (graph.vertex_label("Town", ["code"]).await.unwrap(), graph.edge_label("ROAD").await.unwrap());
     old.execute(COUNT_ROW_WRITES).await;
@@ -43,10 +43,12 @@ async fn after_a_restore_into_a_newer_age_and_a_repair_everything_carries_on() {
 
     let dump = Ran::of(&mut program(&old_server, "pg_dump", &old.database)).await.expect(0, "graph_once").out;
     new.save("dump.sql", dump.replace(old.database.name(), new.database.name()));
-    // So that the schema cannot get its old OID again by chance.
-    new.execute("CREATE TABLE unrelated (); DROP TABLE unrelated").await;
+    // The dump brings AGE's schema with it.
+    let superuser = bare_client(new.database.admin_url()).await;
+    superuser.batch_execute("DROP SCHEMA ag_catalog CASCADE").await.unwrap();
     let dump = std::fs::File::open(new.folder.path().join("dump.sql")).unwrap();
     Ran::of(program(&new_server, "psql", &new.database).arg("--set=ON_ERROR_STOP=1").stdin(dump)).await.expect(0, "");
+    new.plain = plain_client(new.database.url()).await;
 
     let paths = "MATCH (:Town {code: 'a'})-[*]->(n) RETURN count(n)";
     assert_eq!(plain_cypher(&new.plain, paths).await.unwrap_err().code().unwrap().code(), "42704");
