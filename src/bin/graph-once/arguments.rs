@@ -40,7 +40,7 @@ pub enum Command {
         /// The graph, which is made if it is missing
         graph: String,
         #[command(subcommand)]
-        entities: Entities,
+        entities: Box<Entities>,
     },
     /// Bring a label that is in use under guard, without blocking its writers
     Adopt(Adopt),

@@ -28,7 +28,7 @@ async fn run(arguments: Arguments) -> Result<Report, Failure> {
     match arguments.command {
         Command::Migrate { print: true } => Ok(admin::print_migrations()),
         Command::Migrate { print: false } => admin::migrate(&url()?).await,
-        Command::Load { graph, entities } => load::run(&url()?, &graph, entities).await,
+        Command::Load { graph, entities } => load::run(&url()?, &graph, *entities).await,
         Command::Adopt(adopt) => output::busy("adopting", admin::adopt(&url()?, adopt)).await,
         Command::Audit { graph } => output::busy("auditing", admin::audit(&url()?, &graph)).await,
         Command::Repair { graph, apply: false } => output::busy("auditing", admin::plan(&url()?, &graph)).await,
