@@ -21,7 +21,7 @@ mod write;
 
 pub use deadpool_postgres;
 pub use error::{Error, ErrorKind, Result};
-pub use graph::{Column, Declare, Graph, GraphBuilder, GraphTx, Isolation, Once, Row, Scope, Sql, Swept};
+pub use graph::{Column, Declare, DeclareTopic, Graph, GraphBuilder, GraphTx, Isolation, Once, Row, Scope, Sql, Swept};
 pub use schema::{Migration, migrations};
 pub use tokio_postgres;
 pub use value::{Agtype, Edge, EdgeKey, EdgeLabel, Key, Numeric, Properties, Vertex, VertexKey, VertexLabel};

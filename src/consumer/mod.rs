@@ -1,1 +1,33 @@
-//! Leases, retries, workers and projections.
+//! Workers and projections, which read the [`log`](crate::log), and the calls that manage them.
+//!
+//! | face | made by | guarantee |
+//! | --- | --- | --- |
+//! | worker | [`Graph::worker`], [`Graph::step_worker`] | at least once, for effects outside the database |
+//! | projection | [`Graph::projection`] | exactly once: the cursor commits with the writes |
+//!
+//! [`Graph::worker`]: crate::Graph::worker
+//! [`Graph::step_worker`]: crate::Graph::step_worker
+//! [`Graph::projection`]: crate::Graph::projection
+
+mod builder;
+mod failure;
+mod handler;
+mod job;
+mod manage;
+mod projection;
+mod retry;
+mod running;
+mod runtime;
+mod status;
+mod store;
+mod worker;
+
+pub use builder::{Consumer, Start};
+pub use failure::Failure;
+pub use handler::{Step, TxHandler};
+pub use manage::{Letters, Subscriptions};
+pub use retry::Retry;
+pub use running::{ConsumerState, Running};
+#[cfg(feature = "testing")]
+pub(crate) use runtime::Runtime;
+pub use status::{DeadLetter, Kind, State, Status};

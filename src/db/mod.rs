@@ -1,6 +1,7 @@
 //! Connections, TLS, statements and SQLSTATEs.
 
 mod call;
+mod listen;
 mod pool;
 mod session;
 mod sqlstate;
@@ -9,6 +10,7 @@ pub(crate) mod tls;
 pub(crate) mod url;
 
 pub(crate) use call::{Call, Rows};
+pub(crate) use listen::{Hint, Hints};
 pub(crate) use pool::{Db, Timeouts};
 pub(crate) use session::{Session, Step};
 pub(crate) use sqlstate::unknown_if_lost;

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use tokio_postgres::Config;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::listen::{Hints, Listener};
 use super::sqlstate::describe;
 use super::tls::TlsSettings;
 use super::{Call, Rows, Session, url};
@@ -28,6 +29,8 @@ pub(crate) struct Timeouts {
 pub(crate) struct Db {
     pool: Pool,
     tls: MakeRustlsConnect,
+    /// `None` on the caller's pool, which does not say how to connect.
+    listener: Option<Listener>,
     pub timeouts: Timeouts,
 }
 
@@ -35,17 +38,22 @@ impl Db {
     pub fn from_url(text: &str, size: usize, timeouts: Timeouts) -> Result<Arc<Self>> {
         let (config, tls): (Config, TlsSettings) = url::parse(text)?;
         let tls = tls.connector()?;
+        let listener = Some(Listener::new(config.clone(), tls.clone()));
         let pool = Pool::builder(Manager::new(config, tls.clone())).max_size(size).build();
         let pool = pool.map_err(|error| Error::invalid(error.to_string()))?;
-        Ok(Arc::new(Self { pool, tls, timeouts }))
+        Ok(Arc::new(Self { pool, tls, listener, timeouts }))
     }
 
     pub fn from_pool(pool: Pool, timeouts: Timeouts) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { pool, tls: TlsSettings::default().connector()?, timeouts }))
+        Ok(Arc::new(Self { pool, tls: TlsSettings::default().connector()?, listener: None, timeouts }))
     }
 
     pub fn pool(&self) -> &Pool {
         &self.pool
+    }
+
+    pub fn hints(&self) -> Option<Hints> {
+        self.listener.as_ref().map(Listener::hints)
     }
 
     pub async fn session(self: &Arc<Self>) -> Result<Session<'static>> {

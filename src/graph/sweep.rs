@@ -24,6 +24,8 @@ pub struct Swept {
     pub receipts: u64,
     /// Claims of entities that have been gone for the retention time, or of dropped labels.
     pub claims: u64,
+    /// Messages past their retention that every subscription has passed.
+    pub messages: u64,
 }
 
 impl Swept {
@@ -40,7 +42,7 @@ impl Swept {
 }
 
 impl Graph {
-    /// Removes expired receipts and claims now. A background task does the same, hourly by default.
+    /// Removes expired receipts, claims and messages now. A background task does the same, hourly by default.
     pub async fn sweep(&self) -> Result<Swept> {
         sweep(self.engine()).await
     }
@@ -58,6 +60,7 @@ pub(crate) async fn sweep(engine: &Engine) -> Result<Swept> {
         let expired = Call::new("SELECT * FROM graph_once.sweep_expired($1)").bind(Type::INT4, BATCH);
         while swept.add(run_batch(engine, &expired).await?.first()?)? {}
         sweep_dropped_labels(engine, &mut swept).await?;
+        swept.messages = trim_log(engine).await?;
         engine.db.call(&Call::new("UPDATE graph_once.sweeps SET finished_at = now()")).await?;
         Ok(swept)
     };
@@ -79,6 +82,23 @@ async fn sweep_dropped_labels(engine: &Engine, swept: &mut Swept) -> Result<()> 
         next = page.first()?.try_get("last")?;
     }
     Ok(())
+}
+
+async fn trim_log(engine: &Engine) -> Result<u64> {
+    let partitions: Vec<i32> = engine.apply(&Call::new("SELECT graph_once.partitions_to_trim()")).await?.value()?;
+    let mut trimmed = 0;
+    for partition in partitions {
+        let trim = Call::new("SELECT * FROM graph_once.trim_partition($1, $2)");
+        let trim = trim.bind(Type::INT4, partition).bind(Type::INT4, BATCH);
+        let mut has_more = true;
+        while has_more {
+            let batch = run_batch(engine, &trim).await?;
+            let messages = batch.value::<i64>()?.unsigned_abs();
+            count!("graph_once_swept_total", messages, "kind" => "messages");
+            (trimmed, has_more) = (trimmed + messages, batch.first()?.try_get("has_more")?);
+        }
+    }
+    Ok(trimmed)
 }
 
 /// The background sweep. It ends when this is dropped.

@@ -17,10 +17,12 @@
 //! | `GRAPH_ONCE_AGE` | Which of our images to start: `1.8`, the default, or `1.5`. |
 
 mod database;
+mod drain;
 mod image;
 mod server;
 
 pub use database::TestDatabase;
+pub use drain::drain;
 pub use image::Image;
 pub use server::TestServer;
 

@@ -12,7 +12,7 @@ pub(super) fn too_deep() -> String {
     format!("it is nested more than {MAX_DEPTH} deep; flatten it")
 }
 
-pub(super) fn check_size(bytes: usize) -> Result<()> {
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_VALUE_BYTES {
         return Err(Error::invalid("a value is past the limit of 16 MiB: split it, or store it outside the graph"));
     }

@@ -14,7 +14,7 @@ mod strict;
 pub use agtype::{Agtype, Edge, Numeric, Vertex};
 pub(crate) use digest::{Digest, Hasher};
 pub(crate) use encode::{encode_object, encode_value};
-pub(crate) use json::{from_json, to_json, to_json_text, to_object};
+pub(crate) use json::{check_size, from_json, to_json, to_json_text, to_object};
 pub(crate) use key::Identity;
 pub use key::{EdgeKey, Key, VertexKey};
 pub use label::{EdgeLabel, VertexLabel};

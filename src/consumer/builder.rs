@@ -1,0 +1,227 @@
+//! A consumer's handler and settings.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::handler::{Face, Work, erase, erase_in_tx};
+use super::runtime::Runtime;
+use super::store::{Store, Subscription};
+use super::{Failure, Kind, Retry, Running, Step, TxHandler};
+use crate::error::{Error, Result};
+use crate::graph::{Graph, GraphTx};
+use crate::log::{Message, Topic};
+
+const MAX_BATCH_SIZE: u16 = 10_000;
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// Where a new or reset subscription starts. One that exists goes on from its cursors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// At the topic's first message. It is an error if the sweep has trimmed any.
+    Beginning,
+    /// At the oldest message that is still kept.
+    Oldest,
+    /// After everything that is committed now.
+    Now,
+}
+
+impl Start {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Beginning => "beginning",
+            Self::Oldest => "oldest",
+            Self::Now => "now",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub retry: Retry,
+    pub time_limit: Duration,
+    pub batch_size: u16,
+    pub lease: Duration,
+    pub poll_interval: Duration,
+    pub listens: bool,
+    pub keeps_dead_letters: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            retry: Retry::default(),
+            time_limit: Duration::from_secs(60),
+            batch_size: 1000,
+            lease: Duration::from_secs(15),
+            poll_interval: Duration::from_secs(1),
+            listens: true,
+            keeps_dead_letters: true,
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<()> {
+        if !(1..=MAX_BATCH_SIZE).contains(&self.batch_size) {
+            return Err(Error::invalid("batch_size must be from 1 to 10,000"));
+        }
+        let times = [self.time_limit, self.lease, self.poll_interval];
+        if !times.iter().all(|time| (Duration::from_millis(1)..=DAY).contains(time)) {
+            return Err(Error::invalid("time_limit, lease and poll_interval must be from 1 millisecond to 24 hours"));
+        }
+        self.retry.check()
+    }
+}
+
+/// A worker or a projection that is ready to [`start`](Self::start). Making it does no I/O.
+///
+/// Any number of them, in any processes, may run under one name. They share its partitions.
+#[derive(Clone)]
+#[must_use = "a consumer does nothing until it is started"]
+pub struct Consumer {
+    pub(super) graph: Graph,
+    pub(super) subscription: Subscription,
+    pub(super) face: Face,
+    pub(super) settings: Settings,
+}
+
+impl Graph {
+    /// A worker of the subscription `name`, which gives each message to `handler` at least once.
+    ///
+    /// Partitions are handled at the same time, and each one's messages in order. A message that
+    /// keeps failing becomes a dead letter. The handler is cloned for each call.
+    ///
+    /// ```
+    /// # use graph_once::{consumer::Start, log::Topic};
+    /// # async fn example(graph: graph_once::Graph, signups: Topic) -> graph_once::Result<()> {
+    /// let mailer = graph.worker("mailer", &signups, Start::Oldest, async |message| {
+    ///     println!("welcome, {}", message.payload::<String>()?);
+    ///     Ok(())
+    /// });
+    /// let running = mailer.start().await?;
+    /// running.shutdown().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn worker<F, R>(&self, name: &str, topic: &Topic, start: Start, handler: F) -> Consumer
+    where
+        F: FnOnce(Message) -> R + Clone + Send + Sync + 'static,
+        R: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.consumer(name, topic, start, Face::Worker(Work::Messages(erase(handler))))
+    }
+
+    /// Like [`worker`](Self::worker), where each payload is a list of steps. Any other payload is one step.
+    ///
+    /// Each finished step is recorded, so a retry, a restart or a retried dead letter goes on after it.
+    pub fn step_worker<F, R>(&self, name: &str, topic: &Topic, start: Start, handler: F) -> Consumer
+    where
+        F: FnOnce(Step) -> R + Clone + Send + Sync + 'static,
+        R: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.consumer(name, topic, start, Face::Worker(Work::Steps(erase(handler))))
+    }
+
+    /// A projection of the subscription `name`, whose writes through the transaction apply exactly once.
+    ///
+    /// The handler gets a batch, and runs again on parts of it after a failure. A message that
+    /// keeps failing halts the subscription, once those before it are committed.
+    ///
+    /// ```
+    /// # use graph_once::{Batch, consumer::Start, log::Topic};
+    /// # async fn example(graph: graph_once::Graph, signups: Topic) -> graph_once::Result<()> {
+    /// let people = graph.vertex_label("Person", ["email"]).await?;
+    /// let projection = graph.projection("people", &signups, Start::Beginning, async move |tx, messages| {
+    ///     let mut batch = Batch::new();
+    ///     for message in messages {
+    ///         batch.upsert_vertex(people.key(message.partition_key()), message.payload::<serde_json::Value>()?);
+    ///     }
+    ///     tx.write(&batch).await?;
+    ///     Ok(())
+    /// });
+    /// let running = projection.start().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn projection<F>(&self, name: &str, topic: &Topic, start: Start, handler: F) -> Consumer
+    where
+        F: for<'a> AsyncFnOnce(&'a mut GraphTx<'static>, &'a [Message]) -> Result<(), Failure>,
+        F: for<'a> TxHandler<'a, [Message]> + Clone + Send + Sync + 'static,
+    {
+        self.consumer(name, topic, start, Face::Projection(erase_in_tx(handler))).dead_letters(false)
+    }
+
+    fn consumer(&self, name: &str, topic: &Topic, start: Start, face: Face) -> Consumer {
+        let (kind, graph) = match face {
+            Face::Worker(_) => (Kind::Worker, None),
+            Face::Projection(_) => (Kind::Projection, Some(self.id.id)),
+        };
+        let subscription = Subscription { name: name.into(), kind, topics: vec![topic.name().into()], graph, start };
+        Consumer { graph: self.clone(), subscription, face, settings: Settings::default() }
+    }
+}
+
+impl Consumer {
+    /// How a failing message is retried. Default: [`Retry::default`].
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.settings.retry = retry;
+        self
+    }
+
+    /// How long one call of the handler may take before it is dropped and counts as failed. Default: 1 minute.
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.settings.time_limit = limit;
+        self
+    }
+
+    /// The most messages that are read from a partition at once, or given to a projection. Default: 1,000.
+    pub fn batch_size(mut self, size: u16) -> Self {
+        self.settings.batch_size = size;
+        self
+    }
+
+    /// Whether a message that runs out of tries becomes a dead letter. If not, it halts the subscription.
+    ///
+    /// Default: on for a worker, off for a projection.
+    pub fn dead_letters(mut self, is_on: bool) -> Self {
+        self.settings.keeps_dead_letters = is_on;
+        self
+    }
+
+    /// How long after this consumer dies the others take its partitions. Default: 15 seconds.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// The longest time between looks at the database, whatever NOTIFY says. Default: 1 second.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.settings.poll_interval = interval;
+        self
+    }
+
+    /// Whether to be woken by NOTIFY, on one more connection for the process. Default: on.
+    ///
+    /// Turn it off behind a pooler in transaction mode. A graph on your own pool never listens.
+    pub fn listen(mut self, is_on: bool) -> Self {
+        self.settings.listens = is_on;
+        self
+    }
+
+    /// Makes the subscription if it is missing, so that messages are kept for it, and starts nothing.
+    pub async fn subscribe(&self) -> Result<()> {
+        self.graph.operation("subscribe").run(Store::open(self.graph.engine(), &self.subscription)).await.map(drop)
+    }
+
+    /// Makes the subscription if it is missing, and consumes it in the background.
+    pub async fn start(&self) -> Result<Running> {
+        self.graph.operation("subscribe").run(Runtime::join(self)).await.map(Running::spawn)
+    }
+}
+
+impl fmt::Debug for Consumer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Consumer")
+            .field("name", &self.subscription.name)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}

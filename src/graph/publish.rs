@@ -1,0 +1,180 @@
+//! The log's calls on `Graph` and `GraphTx`.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use postgres_types::Type;
+use serde::Serialize;
+
+use super::{Engine, Graph, GraphTx};
+use crate::db::{Call, Rows, Step, wait_millis};
+use crate::error::{Error, Result};
+use crate::log::{Advance, CHANGES_PREFIX, Draft, Publication, Published, Topic, TopicDeclaration};
+use crate::telemetry::count;
+use crate::value::name;
+
+/// A topic's declaration. Await it to get the topic, which is made if it is missing.
+#[derive(Debug)]
+#[must_use = "a topic is declared when this is awaited"]
+pub struct DeclareTopic {
+    graph: Graph,
+    wanted: TopicDeclaration,
+}
+
+impl DeclareTopic {
+    /// How many of its messages a subscription can handle at once, from 1 to 256. It is fixed when the topic is made.
+    ///
+    /// Default: 8, or 1 for change events.
+    pub fn partitions(mut self, count: u16) -> Self {
+        self.wanted.partitions = Some(count);
+        self
+    }
+
+    /// Keeps its messages for at least this long, whatever their publishers' retention.
+    ///
+    /// Without this call it stays as it is: at first zero, or 24 hours for change events.
+    pub fn retention(mut self, retention: Duration) -> Self {
+        self.wanted.retention = Some(retention);
+        self
+    }
+}
+
+impl IntoFuture for DeclareTopic {
+    type Output = Result<Topic>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { graph, wanted } = self;
+        Box::pin(async move {
+            let declare = async { wanted.topic(graph.engine().apply(&wanted.call()?).await?.first()?) };
+            graph.operation("topic").run(declare).await
+        })
+    }
+}
+
+impl Engine {
+    /// Commits one statement that is safe to repeat, and changes no graph.
+    pub async fn apply(&self, call: &Call) -> Result<Rows> {
+        let steps = [Step::Call(call)];
+        Ok(self.retrying(|| self.commit(&steps, &[], true)).await?.pop().unwrap_or_default())
+    }
+}
+
+macro_rules! publishing {
+    ($receiver:ty) => {
+        /// Publishes a message, once for its topic, partition key and id.
+        ///
+        /// A repeat within the retention time succeeds as a [`Duplicate`](Published::Duplicate) and changes nothing.
+        pub async fn publish(
+            self: $receiver,
+            topic: &Topic,
+            partition_key: &str,
+            id: &str,
+            payload: impl Serialize,
+        ) -> Result<Published> {
+            let published = self.publish_all(&[Draft::new(topic, partition_key, id, payload)]).await?;
+            published.first().copied().ok_or_else(|| Error::decode("the server gave no answer"))
+        }
+
+        /// Publishes all of the drafts in order, or none. The error of a bad one has its
+        /// [`write_index`](Error::write_index).
+        pub async fn publish_all(self: $receiver, drafts: &[Draft]) -> Result<Vec<Published>> {
+            let (operation, settings) = (self.graph().operation("publish"), self.graph().engine().settings);
+            operation.record("writes", drafts.len());
+            let publish = async {
+                let publication = Publication::new(drafts, settings.wait, settings.retention)?;
+                let results = publication.results(&self.send_messages(&publication.steps()).await?)?;
+                let new = results.iter().filter(|&&result| result == Published::New).count();
+                count!("graph_once_published_total", new as u64, "outcome" => "new");
+                count!("graph_once_published_total", (results.len() - new) as u64, "outcome" => "duplicate");
+                Ok(results)
+            };
+            operation.run(publish).await
+        }
+    };
+}
+
+impl Graph {
+    /// Declares a topic. Topics belong to the database, so all of its graphs share them.
+    ///
+    /// ```
+    /// # async fn example(graph: graph_once::Graph) -> graph_once::Result<()> {
+    /// let orders = graph.topic("orders").partitions(16).await?;
+    /// graph.publish(&orders, "order-7", "placed", serde_json::json!({"total": 250})).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn topic(&self, name: &str) -> DeclareTopic {
+        let wanted = TopicDeclaration { name: name.into(), partitions: None, retention: None };
+        DeclareTopic { graph: self.clone(), wanted }
+    }
+
+    /// Declares the topic of this graph's change events, which is named `changes:` and the graph's name.
+    pub fn change_topic(&self) -> DeclareTopic {
+        self.topic(&format!("{CHANGES_PREFIX}{}", self.name()))
+    }
+
+    publishing!(&Self);
+
+    async fn send_messages(&self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
+        self.engine().retrying(|| self.engine().commit(steps, &[], true)).await
+    }
+
+    /// The position that [`GraphTx::advance_cursor`] last committed for `stream`: where to go on reading after.
+    pub async fn cursor(&self, stream: &str) -> Result<Option<i64>> {
+        let read = async {
+            let sql = "SELECT (SELECT position FROM graph_once.stream_cursors WHERE graph = $1 AND stream = $2)";
+            self.engine().apply(&self.stream_call(sql, stream)?).await?.value()
+        };
+        self.operation("cursor").run(read).await
+    }
+
+    fn stream_call(&self, sql: &'static str, stream: &str) -> Result<Call> {
+        name::check_id("a stream's name", stream)?;
+        Ok(Call::new(sql).bind(Type::UUID, self.id.id).bind(Type::TEXT, stream))
+    }
+}
+
+impl GraphTx<'_> {
+    publishing!(&mut Self);
+
+    async fn send_messages(&mut self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
+        self.run(steps).await
+    }
+
+    /// Moves this graph's cursor for an outside stream, such as a Kafka partition, forward to `position`.
+    ///
+    /// Call it before applying the stream's events, and skip those that are not above
+    /// [`previous`](Advance::previous). Other readers of the stream wait until this transaction ends.
+    ///
+    /// ```
+    /// # use graph_once::*;
+    /// # async fn example(tx: &mut GraphTx<'_>, ada: VertexKey, offset: i64) -> Result<()> {
+    /// if tx.advance_cursor("signups/3", offset).await?.moved {
+    ///     tx.upsert_vertex(&ada, serde_json::json!({"active": true})).await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn advance_cursor(&mut self, stream: &str, position: i64) -> Result<Advance> {
+        let operation = self.graph.operation("advance_cursor");
+        let advance = async {
+            let call = self.graph.stream_call("SELECT graph_once.advance_stream($1, $2, $3, $4)", stream)?;
+            let wait = wait_millis(self.graph.engine().settings.wait);
+            self.note_write(false);
+            let previous = self.call(&call.bind(Type::INT8, position).bind(Type::INT4, wait)).await?.value()?;
+            Ok(Advance { moved: previous < Some(position), previous })
+        };
+        operation.run(advance).await
+    }
+
+    /// Forgets an outside stream's cursor, so that the stream can be applied again from any position.
+    pub async fn reset_cursor(&mut self, stream: &str) -> Result<()> {
+        let operation = self.graph.operation("reset_cursor");
+        let reset = async {
+            let sql = "DELETE FROM graph_once.stream_cursors WHERE graph = $1 AND stream = $2";
+            let call = self.graph.stream_call(sql, stream)?;
+            self.note_write(false);
+            self.call(&call).await.map(drop)
+        };
+        operation.run(reset).await
+    }
+}

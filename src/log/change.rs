@@ -1,0 +1,112 @@
+//! Change events, from what `graph_once.emit_changes` stores.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::error::{Error, Result};
+use crate::value::{Properties, from_json};
+
+/// What happened to an entity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    /// It did not exist, and now does.
+    Created,
+    /// Its properties changed.
+    Updated,
+    /// It was deleted, by itself or with an endpoint.
+    Deleted,
+}
+
+impl ChangeKind {
+    /// Its name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Created => "created",
+            Self::Updated => "updated",
+            Self::Deleted => "deleted",
+        }
+    }
+}
+
+impl std::str::FromStr for ChangeKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let kind = [Self::Created, Self::Updated, Self::Deleted].into_iter().find(|kind| kind.as_str() == name);
+        kind.ok_or_else(|| Error::invalid(format!("{name:?} is no kind of change: use created, updated or deleted")))
+    }
+}
+
+/// A vertex or an edge, as a change event names it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Entity {
+    /// The label's name.
+    pub label: String,
+    /// AGE's id.
+    pub id: i64,
+    /// Its key properties, which a label's `key` takes as they are.
+    pub key: Properties,
+}
+
+/// One change to one vertex or edge. `Debug` shows no property value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The graph's name.
+    pub graph: String,
+    /// What happened.
+    pub kind: ChangeKind,
+    /// What it happened to.
+    pub entity: Entity,
+    /// An edge's start and end. `None` for a vertex.
+    pub endpoints: Option<(Entity, Entity)>,
+    /// The entity's version after the change.
+    pub version: i64,
+    /// All of its properties before. `None` if it was created.
+    pub before: Option<Properties>,
+    /// All of its properties after. `None` if it was deleted.
+    pub after: Option<Properties>,
+}
+
+#[derive(Deserialize)]
+struct StoredEntity {
+    label: String,
+    id: i64,
+    key_names: Vec<String>,
+    key: Vec<Value>,
+}
+
+impl From<StoredEntity> for Entity {
+    fn from(StoredEntity { label, id, key_names, key }: StoredEntity) -> Self {
+        Self { label, id, key: key_names.into_iter().zip(key).collect::<Map<_, _>>().into() }
+    }
+}
+
+#[derive(Deserialize)]
+struct Heading {
+    entity: StoredEntity,
+    version: i64,
+    start: Option<StoredEntity>,
+    end: Option<StoredEntity>,
+}
+
+impl Change {
+    /// `stored` has three lines: a JSON heading, then the properties before and after as agtype.
+    pub(super) fn from_stored(graph: &str, stored: &str) -> Result<Self> {
+        let mut lines = stored.split('\n');
+        let heading = lines.next().unwrap_or_default();
+        let Heading { entity, version, start, end } = from_json(&mut serde_json::Deserializer::from_str(heading))?;
+        let mut properties =
+            || lines.next().filter(|line| !line.is_empty()).map(|line| Properties::from_agtype(line.parse()?));
+        let (before, after) = (properties().transpose()?, properties().transpose()?);
+        let kind = match (&before, &after) {
+            (None, _) => ChangeKind::Created,
+            (_, None) => ChangeKind::Deleted,
+            _ => ChangeKind::Updated,
+        };
+        let endpoints = start.map(Entity::from).zip(end.map(Entity::from));
+        Ok(Self { graph: graph.into(), kind, entity: entity.into(), endpoints, version, before, after })
+    }
+}
