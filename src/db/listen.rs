@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::sync::broadcast;
 use tokio::task::AbortHandle;
-use tokio_postgres::{AsyncMessage, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::AsyncMessage;
 
+use super::dial::Dialer;
 use crate::error::Result;
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
@@ -16,8 +16,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) type Hint = Option<Arc<str>>;
 
 pub(super) struct Listener {
-    config: Config,
-    tls: MakeRustlsConnect,
+    dialer: Dialer,
     task: Mutex<Weak<Task>>,
 }
 
@@ -46,15 +45,15 @@ impl Hints {
 }
 
 impl Listener {
-    pub fn new(config: Config, tls: MakeRustlsConnect) -> Self {
-        Self { config, tls, task: Mutex::default() }
+    pub(super) fn new(dialer: Dialer) -> Self {
+        Self { dialer, task: Mutex::default() }
     }
 
     pub fn hints(&self) -> Hints {
         let mut shared = self.task.lock().unwrap_or_else(PoisonError::into_inner);
         let task = shared.upgrade().filter(|task| !task.handle.is_finished()).unwrap_or_else(|| {
             let hints = broadcast::Sender::new(256);
-            let handle = tokio::spawn(keep_listening(self.config.clone(), self.tls.clone(), hints.clone()));
+            let handle = tokio::spawn(keep_listening(self.dialer.clone(), hints.clone()));
             Arc::new(Task { hints, handle: handle.abort_handle() })
         });
         *shared = Arc::downgrade(&task);
@@ -62,17 +61,17 @@ impl Listener {
     }
 }
 
-async fn keep_listening(config: Config, tls: MakeRustlsConnect, hints: broadcast::Sender<Hint>) {
+async fn keep_listening(dialer: Dialer, hints: broadcast::Sender<Hint>) {
     loop {
-        if let Err(error) = listen(&config, tls.clone(), &hints).await {
+        if let Err(error) = listen(&dialer, &hints).await {
             tracing::debug!(target: "graph_once", %error, "not listening; consumers poll meanwhile");
         }
         tokio::time::sleep(RECONNECT_PAUSE).await;
     }
 }
 
-async fn listen(config: &Config, tls: MakeRustlsConnect, hints: &broadcast::Sender<Hint>) -> Result<()> {
-    let (client, mut connection) = config.connect(tls).await?;
+async fn listen(dialer: &Dialer, hints: &broadcast::Sender<Hint>) -> Result<()> {
+    let (client, mut connection) = dialer.dial().await?;
     let subscribe = async {
         client.batch_execute("LISTEN graph_once").await?;
         let _ = hints.send(None);

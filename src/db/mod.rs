@@ -1,6 +1,7 @@
 //! Connections, TLS, statements and SQLSTATEs.
 
 mod call;
+mod dial;
 mod listen;
 mod pool;
 mod session;

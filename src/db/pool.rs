@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, PoolError};
 use tokio::time::timeout;
 use tokio_postgres::Config;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::dial::Dialer;
 use super::listen::{Hints, Listener};
 use super::sqlstate::describe;
 use super::tls::TlsSettings;
@@ -38,8 +39,10 @@ impl Db {
     pub fn from_url(text: &str, size: usize, timeouts: Timeouts) -> Result<Arc<Self>> {
         let (config, tls): (Config, TlsSettings) = url::parse(text)?;
         let tls = tls.connector()?;
-        let listener = Some(Listener::new(config.clone(), tls.clone()));
-        let pool = Pool::builder(Manager::new(config, tls.clone())).max_size(size).build();
+        let dialer = Dialer::new(&config, tls.clone());
+        let listener = Some(Listener::new(dialer.clone()));
+        let pool =
+            Pool::builder(Manager::from_connect(config, dialer, ManagerConfig::default())).max_size(size).build();
         let pool = pool.map_err(|error| Error::invalid(error.to_string()))?;
         Ok(Arc::new(Self { pool, tls, listener, timeouts }))
     }
@@ -68,7 +71,8 @@ impl Db {
             }
             Ok(Err(error)) => return Err(Error::setup(format!("the pool gave no connection: {error}"))),
         };
-        let connection = Pooled { object: Some(object), db: self.clone(), rollback: None, is_busy: false };
+        let connection =
+            Pooled { object: Some(object), db: self.clone(), rollback: None, is_busy: false, is_committing: false };
         Ok(Session::pooled(connection, self.timeouts.reply))
     }
 
@@ -97,6 +101,8 @@ pub(super) struct Pooled {
     pub rollback: Option<Arc<str>>,
     /// A statement was sent and its reply has not been read.
     pub is_busy: bool,
+    /// Cancelling a commit that waits for a standby would show it to a replay before the standby has it.
+    pub is_committing: bool,
 }
 
 impl Pooled {
@@ -105,11 +111,19 @@ impl Pooled {
         self.is_busy = !matches!(timeout(CLEANUP_TIMEOUT, object.batch_execute(rollback)).await, Ok(Ok(())));
     }
 
+    /// The idle connections lead to the same server, and each would take as long to fail.
+    pub fn discard_with_the_idle(&mut self) {
+        if self.object.is_some() {
+            self.discard();
+            self.db.pool.retain(|_, _| false);
+        }
+    }
+
     /// Closes the connection. The server does not notice that while it waits, so it is told too.
-    pub fn discard(&mut self) {
+    fn discard(&mut self) {
         let Some(object) = self.object.take() else { return };
         let (token, tls) = (object.cancel_token(), self.db.tls.clone());
-        let is_running = self.is_busy && !object.is_closed();
+        let is_running = self.is_busy && !self.is_committing && !object.is_closed();
         drop(Object::take(object));
         if is_running && let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move { timeout(CLEANUP_TIMEOUT, token.cancel_query(tls)).await });
@@ -125,7 +139,13 @@ impl Drop for Pooled {
         let Some(rollback) = self.rollback.take() else { return };
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return self.discard() };
         // Busy until the rollback is confirmed, so a task that is dropped closes the connection.
-        let connection = Self { object: self.object.take(), db: self.db.clone(), rollback: None, is_busy: true };
+        let connection = Self {
+            object: self.object.take(),
+            db: self.db.clone(),
+            rollback: None,
+            is_busy: true,
+            is_committing: false,
+        };
         runtime.spawn(async move { Self::roll_back(&mut { connection }, &rollback).await });
     }
 }

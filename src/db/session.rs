@@ -53,6 +53,13 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Says that what is sent from now on may commit, and so is never cancelled.
+    pub fn mark_committing(&mut self) {
+        if let Link::Pooled(connection) = &mut self.link {
+            connection.is_committing = true;
+        }
+    }
+
     /// Whether a dropped call left a statement running.
     pub fn is_busy(&self) -> bool {
         matches!(&self.link, Link::Pooled(connection) if connection.is_busy)
@@ -77,7 +84,7 @@ impl<'a> Session<'a> {
     fn settle<'e>(&mut self, mut errors: impl Iterator<Item = &'e Error>) {
         if let Link::Pooled(connection) = &mut self.link {
             if errors.any(|error| error.kind() == ErrorKind::Connection) {
-                connection.discard();
+                connection.discard_with_the_idle();
             }
             connection.is_busy = false;
         }

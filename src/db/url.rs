@@ -31,6 +31,9 @@ pub(super) fn parse(text: &str) -> Result<(Config, TlsSettings)> {
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(std::time::Duration::from_secs(5));
     }
+    if config.get_tcp_user_timeout().is_none() {
+        config.tcp_user_timeout(std::time::Duration::from_secs(30));
+    }
     if config.get_application_name().is_none() {
         config.application_name("graph-once");
     }

@@ -38,7 +38,13 @@ impl Engine {
         let committed_after = all.len();
         all.extend(refreshes.iter().map(Step::Call));
 
-        let mut replies = self.db.session().await?.pipeline(&all).await?;
+        let mut session = self.db.session().await?;
+        session.mark_committing();
+        let mut replies = session.pipeline(&all).await?;
+        if is_wrapped && replies[committed_after - 1].is_err() {
+            // On AGE 1.8, ending a failed transaction can itself fail and leave it open.
+            session.set_rollback(Some("ROLLBACK".into()));
+        }
         replies.drain(committed_after..).filter_map(Result::err).for_each(warn_not_refreshed);
         let replies: Result<Vec<_>> = replies.into_iter().collect();
         let replies = replies.map_err(|error| unknown_if_lost(error, has_receipts))?;

@@ -119,6 +119,7 @@ impl<'a> GraphTx<'a> {
         let commit = if self.has_run_sql { "SAVEPOINT graph_once; COMMIT" } else { "COMMIT" };
         let refresh = self.graph.engine().refresh_sql(&self.graph.id).filter(|_| self.has_written);
         let script = format!("{commit}; {}", refresh.unwrap_or_default());
+        self.session.mark_committing();
         // One message for both, as a reply costs more than the refresh does.
         let (done, error) = self.session.script_counting(&script).await?;
         let is_committed = done > usize::from(self.has_run_sql);

@@ -27,7 +27,8 @@ impl TestDatabase {
         if let Some(url) = variable("GRAPH_ONCE_TEST_URL") {
             return Self::on(&url).await;
         }
-        let start = || TestServer::start(Image::from_env(), &["fsync=off", "max_connections=500"]);
+        // So many that a run uses no slot twice: amid heavy DDL, AGE 1.8 can leave one unusable.
+        let start = || TestServer::start(Image::from_env(), &["fsync=off", "max_connections=4000"]);
         Self::on(&SHARED.get_or_init(start).await.as_ref().map_err(Error::clone)?.url()).await
     }
 

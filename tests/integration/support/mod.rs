@@ -1,5 +1,6 @@
 //! What the tests share: a graph in a database of its own, and a second way in to check it.
 
+pub mod container;
 pub mod proxy;
 
 use std::sync::Arc;

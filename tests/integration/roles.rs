@@ -1,0 +1,109 @@
+//! Roles with exactly the grants and policies that guides/operations.md lists.
+
+use std::time::Duration;
+
+use graph_once::testing::TestDatabase;
+use graph_once::{Batch, Direction, Error, ErrorKind, Graph, Outcome};
+use serde_json::json;
+
+use crate::support::{World, bare_client, plain_client};
+
+/// The first SQL block under `heading`, for `role`.
+fn guide_sql(heading: &str, role: &str) -> String {
+    let section = include_str!("../../guides/operations.md").split_once(heading).unwrap().1;
+    section.split("```").nth(1).unwrap().trim_start_matches("sql").replace(" app;", &format!(" {role};"))
+}
+
+/// A role that owns nothing in the world's database. It is the owner of another, and goes with that.
+struct Guest {
+    url: String,
+    home: TestDatabase,
+}
+
+impl Guest {
+    async fn new(world: &World, home: TestDatabase, headings: &[&str]) -> Self {
+        let admin = bare_client(world.database.admin_url()).await;
+        for heading in headings {
+            admin.batch_execute(&guide_sql(heading, home.name())).await.unwrap();
+        }
+        Self {
+            url: home.url().replace(&format!("dbname={}", home.name()), &format!("dbname={}", world.database.name())),
+            home,
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_listed_grants_are_enough_to_write_and_not_to_declare() {
+    // Declared before the world, so that it is dropped after what it was granted.
+    let guest;
+    let world = World::new().await;
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles"]).await;
+    let graph = Graph::builder().retention(Duration::ZERO).connect(&guest.url, "social").await.unwrap();
+    let (people, knows) =
+        (graph.vertex_label("Person", ["email"]).await.unwrap(), graph.edge_label("KNOWS").await.unwrap());
+    let (ada, bob, mut batch) = (people.key("ada"), people.key("bob"), Batch::new());
+    batch
+        .upsert_vertex_once(&ada, json!({}))
+        .upsert_edge_once(knows.key(&ada, &bob).create_endpoints().request("r"), json!({}));
+    graph.write(&batch).await.unwrap();
+    for is_repeat in [false, true] {
+        assert_eq!(graph.upsert_vertex_once(bob.request("r"), json!({"n": 1})).await.unwrap().replayed, is_repeat);
+    }
+    graph.upsert_edge(knows.key(&ada, &bob), json!({"n": 1})).await.unwrap();
+    graph.once("scope", "r", &(), async |tx| tx.lock([&ada]).await.map(drop)).await.unwrap();
+    assert_eq!(graph.edges_of(&ada, &knows, Direction::Both).await.unwrap().len(), 1);
+    assert_eq!(graph.cypher("MATCH (:Person)-[*]->(n) RETURN n", ()).await.unwrap().len(), 1);
+    assert_eq!(graph.delete_vertex(&ada).await.unwrap().outcome, Outcome::Deleted);
+    let swept = graph.sweep().await.unwrap();
+    assert_eq!((swept.receipts, swept.claims), (3, 2));
+    assert_eq!(graph.vertex_label("City", ["name"]).await.unwrap_err().sqlstate(), Some("42501"));
+}
+
+#[tokio::test]
+async fn row_security_hides_a_vertex_from_our_functions_and_from_its_receipts() {
+    let guest;
+    let world = World::with(Graph::builder().retention(Duration::ZERO)).await;
+    let (theirs, ours) = (world.people.key("theirs"), world.people.key("ours"));
+    world.graph.upsert_vertex(&theirs, json!({"owner": "another", "pin": "SECRET"})).await.unwrap();
+    let visit = async |graph: &Graph| graph.upsert_vertex_once(theirs.request("r"), json!({"seen": true})).await;
+    assert_eq!(visit(&world.graph).await.unwrap().properties["pin"], "SECRET");
+    let mut batch = Batch::new();
+    (0..1000).for_each(|number| _ = batch.upsert_vertex(world.people.key(number), json!({})));
+    world.graph.write(&batch).await.unwrap();
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles", "## Row-level security"]).await;
+    let graph = Graph::builder().max_retries(1).connect(&guest.url, "social").await.unwrap();
+
+    let mut tx = graph.begin().await.unwrap();
+    tx.upsert_vertex_once(&ours, json!({"owner": guest.home.name()})).await.unwrap();
+    for is_repeat in [false, true] {
+        assert_eq!(tx.upsert_vertex_once(ours.request("r"), json!({"n": 1})).await.unwrap().replayed, is_repeat);
+    }
+    let scanned = "SELECT pg_stat_get_xact_tuples_returned('social.\"Person\"'::regclass)";
+    assert_eq!(tx.sql().query_one(scanned, &[]).await.unwrap().get::<_, i64>(0), 0);
+    tx.commit().await.unwrap();
+
+    assert_eq!(graph.vertex(&theirs).await.unwrap(), None);
+    assert_eq!(graph.transact(async |tx| tx.lock([&theirs]).await).await.unwrap(), [None]);
+    assert_eq!(graph.delete_vertex(&theirs).await.unwrap().outcome, Outcome::Absent);
+    assert_eq!(
+        graph.upsert_edge(world.knows.key(&ours, &theirs), json!({})).await.unwrap_err().kind(),
+        ErrorKind::MissingEndpoint
+    );
+    let is_refused = |error: Error| matches!(error.sqlstate(), Some("42501" | "23505"));
+    assert!(is_refused(visit(&graph).await.unwrap_err()));
+    assert!(is_refused(graph.upsert_vertex(&theirs, json!({"owner": guest.home.name()})).await.unwrap_err()));
+    assert!(is_refused(graph.upsert_vertex(&ours, json!({"owner": "another"})).await.unwrap_err()));
+    assert!(is_refused(graph.upsert_vertex(world.people.key("new"), json!({"owner": "another"})).await.unwrap_err()));
+
+    let client = plain_client(&guest.url).await;
+    let responses: String =
+        client.query_one("SELECT string_agg(response, ' ') FROM graph_once.receipts", &[]).await.unwrap().get(0);
+    assert!(responses.contains("ours") && !responses.contains("SECRET"), "{responses}");
+    assert_eq!(world.count("(:Person {pin: 'SECRET', owner: 'another'})").await, 1);
+
+    // A forced policy binds the owner too, who is not bound by the one on the receipts.
+    world.execute("ALTER TABLE social.\"Person\" FORCE ROW LEVEL SECURITY").await;
+    assert!(is_refused(visit(&world.graph).await.unwrap_err()));
+    assert_eq!(graph.sweep().await.unwrap().receipts, 1, "a hidden receipt expires like any other");
+}
