@@ -13,6 +13,9 @@ CREATE TABLE graph_once.repairs (
   end_id bigint,
   properties ag_catalog.agtype NOT NULL
 );
+-- Only its owner reads it, or it would be a way around the rights and row policies of a label.
+ALTER TABLE graph_once.repairs ENABLE ROW LEVEL SECURITY;
+CREATE POLICY write_only ON graph_once.repairs FOR INSERT WITH CHECK (true);
 
 -- An entity in a merge. It becomes part of `kept`, the oldest of the `copies` that have its key.
 CREATE TYPE graph_once.copy AS (
@@ -31,11 +34,12 @@ RETURNS TABLE (id ag_catalog.graphid, label integer, key text, claim uuid) LANGU
   WHERE k.key IS NOT NULL
 $$;
 
+-- A dangling edge is given with no `copies`.
 CREATE FUNCTION graph_once.save_copies(graph_name text, copies graph_once.copy[]) RETURNS void
-LANGUAGE sql SET search_path = ag_catalog, pg_temp AS $$
+LANGUAGE sql SET search_path = ag_catalog, pg_temp SET row_security = on AS $$
   INSERT INTO graph_once.repairs (graph, label, action, entity, merged_into, start_id, end_id, properties)
   SELECT graph_name, (SELECT relname FROM pg_class WHERE oid = c.home),
-    CASE WHEN c.copies = 1 THEN 'moved' WHEN c.id = c.kept THEN 'kept' ELSE 'merged' END,
+    CASE WHEN c.copies IS NULL THEN 'dangling' WHEN c.copies = 1 THEN 'moved' WHEN c.id = c.kept THEN 'kept' ELSE 'merged' END,
     c.id::text::bigint, nullif(c.kept, c.id)::text::bigint, c.start_id::text::bigint, c.end_id::text::bigint, c.properties
   FROM unnest($2) c
 $$;
@@ -43,7 +47,7 @@ $$;
 -- Records each merge as one change to the kept entity. A receipt that held while a removed copy
 -- existed now holds while the kept one does.
 CREATE FUNCTION graph_once.record_merges(merges graph_once.change[], removed ag_catalog.graphid[]) RETURNS void
-LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp SET row_security = on AS $$
 DECLARE
   events graph_once.change[];
 BEGIN

@@ -7,12 +7,15 @@ WITH dangling AS (
 --# if remove
   DELETE FROM {{edges}} WHERE id IN (SELECT id FROM dangling) RETURNING *, tableoid AS home
 ), saved AS (
-  INSERT INTO graph_once.repairs (graph, label, action, entity, start_id, end_id, properties)
-  SELECT {{graph_name}}, c.relname, 'dangling', e.id::text::bigint, e.start_id::text::bigint, e.end_id::text::bigint, e.properties
-  FROM found e JOIN pg_class c ON c.oid = e.home
+  SELECT graph_once.save_copies({{graph_name}}, ARRAY(
+    SELECT ROW(id, NULL, NULL, home, NULL, NULL, properties, start_id, end_id, NULL, NULL)::graph_once.copy FROM found))
 --# else
   SELECT id, tableoid AS home FROM {{edges}} WHERE id IN (SELECT id FROM dangling)
 --# end
 )
 SELECT c.relname::text AS label, count(*), (array_agg('id ' || e.id::text ORDER BY e.id))[:$1] AS examples
-FROM found e JOIN pg_class c ON c.oid = e.home GROUP BY 1 ORDER BY 1
+FROM found e JOIN pg_class c ON c.oid = e.home
+--# if remove
+CROSS JOIN saved
+--# end
+GROUP BY 1 ORDER BY 1

@@ -19,6 +19,7 @@ pub use finding::{Fault, Finding};
 pub use repair::Repaired;
 pub use status::Status;
 
+use crate::consumer::Subscriptions;
 use crate::db::{Call, Db, Rows, Step};
 use crate::error::{Error, Result};
 use crate::graph::{Engine, Graph, Swept};
@@ -48,6 +49,11 @@ impl Admin {
     /// [`Graph::sweep`], with no graph to name.
     pub async fn sweep(&self) -> Result<Swept> {
         crate::graph::sweep::sweep(&self.engine().await?).await
+    }
+
+    /// [`Graph::subscriptions`], with no graph to name. It is an error if the schema is not installed.
+    pub async fn subscriptions(&self) -> Result<Subscriptions> {
+        Ok(Subscriptions { engine: self.engine().await? })
     }
 
     /// An error where the schema is not installed.
@@ -87,3 +93,7 @@ async fn run_over_all_rows(db: &Arc<Db>, call: &Call) -> Result<Rows> {
     session.set_rollback(None);
     Ok(replies.swap_remove(1))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../guides/adopting.md")]
+mod guide {}

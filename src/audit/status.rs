@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::catalog::Catalog;
 use super::{Admin, LabelStatus};
+use crate::consumer;
 use crate::db::Call;
 use crate::error::Result;
 use crate::schema::Survey;
@@ -21,10 +22,12 @@ pub struct Status {
     pub expired_receipts: u64,
     /// When a sweep last finished, in RFC 3339.
     pub last_sweep: Option<String>,
+    /// Each subscription's state, lag and dead letters.
+    pub subscriptions: Vec<consumer::Status>,
 }
 
 impl Admin {
-    /// The labels, receipts and last sweep. It changes nothing.
+    /// The labels, receipts, last sweep and subscriptions. It changes nothing.
     pub async fn status(&self) -> Result<Status> {
         let status = async {
             let mut session = self.db.session().await?.without_reply_timeout();
@@ -33,6 +36,7 @@ impl Admin {
                 return Ok(Status { labels, ..Status::default() });
             }
             let rows = session.call(&Call::new(include_str!("../../sql/statements/retention.sql"))).await?;
+            drop(session);
             let row = rows.first()?;
             let count = |column| row.try_get(column).map(i64::unsigned_abs);
             Ok(Status {
@@ -40,6 +44,7 @@ impl Admin {
                 receipts: count("receipts")?,
                 expired_receipts: count("expired_receipts")?,
                 last_sweep: row.try_get("last_sweep")?,
+                subscriptions: self.subscriptions().await?.list().await?,
             })
         };
         Operation::start("status", "").run(status).await

@@ -47,6 +47,12 @@ impl Header {
             }
             return Ok(header);
         }
+        if let Some(first) = lines.peek(0)?.map(|line| line.number)
+            && is_like_json(lines)?
+        {
+            let advice = "each line must be one whole object, as `jq -c '.[]'` makes of an array";
+            return Err(Stop::at(first, format!("the input looks like JSON, and this line is no object: {advice}")));
+        }
         let place =
             format.header_line.map_or(format!("the first {SEARCHED_LINES} lines"), |line| format!("line {line}"));
         Err(Stop::from(Error::invalid(format!(
@@ -147,6 +153,13 @@ impl Header {
         }
         Ok(())
     }
+}
+
+/// True of a JSON array, and of JSON Lines under a comment.
+fn is_like_json(lines: &mut Lines) -> Result<bool, Stop> {
+    let mut starts =
+        |distance| Ok(lines.peek(distance)?.is_some_and(|it| it.text.trim_start().starts_with(['[', '{'])));
+    starts(0).and_then(|first| Ok(first || starts(1)?))
 }
 
 impl Column {

@@ -176,3 +176,7 @@ impl std::fmt::Debug for Load<'_> {
         f.debug_struct("Load").field("target", &self.target).field("format", &self.format).finish_non_exhaustive()
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../guides/loading.md")]
+mod guide {}

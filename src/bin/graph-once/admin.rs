@@ -1,11 +1,12 @@
 //! The commands that look after a database and its graphs.
 
-use graph_once::Graph;
 use graph_once::audit::{Admin, Finding, Guard, LabelStatus, Repaired};
+use graph_once::{Graph, Swept};
 use serde_json::json;
 
 use crate::arguments::{Adopt, Kind};
 use crate::output::{Exit, Failure, Report, table};
+use crate::subscriptions;
 
 /// `--json` has more.
 const EXAMPLES_SHOWN: usize = 10;
@@ -82,8 +83,8 @@ pub async fn repair(url: &str, graph: &str) -> Result<Report, Failure> {
         found.iter().filter(|it| !remaining.iter().any(|left| (left.fault, &left.label) == (it.fault, &it.label)));
     let changes = (merged_vertices + merged_edges + removed_edges > 0).then(|| {
         format!(
-            "{merged_vertices} vertices and {merged_edges} edges merged away, {moved_edges} edges moved, \
-             {removed_edges} dangling edges removed; graph_once.repairs has them as they were"
+            "vertices merged: {merged_vertices}, edges merged: {merged_edges}, edges moved: {moved_edges}, \
+             dangling edges removed: {removed_edges} (saved in graph_once.repairs)"
         )
     });
     let lines = mended.map(|it| format!("mended {}", headline(it))).chain(changes);
@@ -105,6 +106,7 @@ pub async fn status(url: &str) -> Result<Report, Failure> {
     let mut lines = table(["GRAPH", "LABEL", "HOLDS", "KEY", "GUARD", "EVENTS"], status.labels.iter().map(label_row));
     lines.push(format!("receipts: {}, of which {} have expired", status.receipts, status.expired_receipts));
     lines.push(format!("last sweep: {}", status.last_sweep.as_deref().unwrap_or("never")));
+    lines.extend(subscriptions::describe(&status.subscriptions));
     Ok(Report::new(json!(status), lines))
 }
 
@@ -120,9 +122,9 @@ fn label_row(label: &LabelStatus) -> [String; 6] {
 }
 
 pub async fn sweep(url: &str) -> Result<Report, Failure> {
-    let swept = Admin::new(url)?.sweep().await?;
-    let line = format!("removed {} receipts and {} claims", swept.receipts, swept.claims);
-    Ok(Report::new(json!({"receipts": swept.receipts, "claims": swept.claims}), [line]))
+    let Swept { receipts, claims, messages, .. } = Admin::new(url)?.sweep().await?;
+    let line = format!("removed {receipts} receipts, {claims} claims and {messages} messages");
+    Ok(Report::new(json!({"receipts": receipts, "claims": claims, "messages": messages}), [line]))
 }
 
 fn headline(finding: &Finding) -> String {

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use graph_once::load::ColumnType;
 
+use crate::subscriptions::{DeadLetter, Subscription};
+
 const EXIT_CODES: &str = "\
 Exit codes:
   0  done
@@ -67,6 +69,12 @@ pub enum Command {
     Status,
     /// Remove what is past its retention now
     Sweep,
+    /// List, pause, resume, reset or remove subscriptions
+    #[command(subcommand)]
+    Subscription(Subscription),
+    /// List, retry or discard the messages that a subscription gave up on
+    #[command(subcommand)]
+    DeadLetter(DeadLetter),
 }
 
 #[derive(Subcommand)]

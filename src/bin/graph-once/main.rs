@@ -5,6 +5,7 @@ mod arguments;
 mod connection;
 mod load;
 mod output;
+mod subscriptions;
 
 use std::process::ExitCode;
 
@@ -36,5 +37,7 @@ async fn run(arguments: Arguments) -> Result<Report, Failure> {
         Command::Doctor { role } => admin::doctor(&url()?, role.as_deref()).await,
         Command::Status => admin::status(&url()?).await,
         Command::Sweep => output::busy("sweeping", admin::sweep(&url()?)).await,
+        Command::Subscription(action) => action.run(&url()?).await,
+        Command::DeadLetter(action) => action.run(&url()?).await,
     }
 }

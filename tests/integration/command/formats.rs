@@ -127,7 +127,7 @@ async fn what_is_ambiguous_or_undecodable_names_its_line_and_cause() {
         (b"{\"code\": \"a\", \"n\": {\"x\": 1, \"x\": 2}}\n", "line 1: an object has the same name twice"),
         (b"{\"code\": \"a\\\\\", \"n\": 18446744073709551616}\n", "line 1: an integer is past 64 bits"),
         (b"{\"code\": 1.0}\n", "line 1: the key column \"code\" holds neither"),
-        (b"[{\"code\": \"a\"}]\n", "one JSON object on each line"),
+        (b"[{\"code\": \"a\"}]\n", "line 1: the input looks like JSON, and this line is no object"),
     ];
     for (file, expected) in cases {
         let stopped = load(&graph, towns(), file).await.expect_err(expected).to_string();

@@ -3,7 +3,9 @@
 mod adopting;
 mod doctor;
 mod formats;
+mod guides;
 mod loading;
 mod repairing;
 mod restoring;
 mod shell;
+mod subscriptions;

@@ -1,10 +1,13 @@
 //! Auditing, and merging what plain Cypher has duplicated.
 
 use graph_once::audit::{Admin, Fault};
+use graph_once::consumer::Start;
+use graph_once::testing::drain;
 use graph_once::{Agtype, Outcome};
 use serde_json::{Value, json};
 
 use super::shell::{LOAD_ROADS, LOAD_TOWNS, Shell, roads};
+use crate::log::Seen;
 use crate::support::{eventually, plain_client, plain_cypher, race};
 
 async fn faults(shell: &Shell) -> Vec<(Fault, u64)> {
@@ -77,7 +80,7 @@ async fn a_merge_keeps_the_oldest_moves_every_edge_and_saves_what_it_changes() {
     let paths = "MATCH (:Town {code: 'a'})-[:BUS*1..2]->(b) RETURN count(*)";
     assert_eq!(shell.cypher(paths).await, [3]);
 
-    shell.run("repair social --apply").await.expect(0, "1 vertices and 2 edges merged away, 3 edges moved");
+    shell.run("repair social --apply").await.expect(0, "vertices merged: 1, edges merged: 2, edges moved: 3");
     let roads = json!([["a", "a", {"km": 0}], ["a", "b", {"km": 2, "lit": true}]]);
     assert_eq!(
         shell.contents().await,
@@ -127,6 +130,48 @@ async fn receipts_replay_and_versions_rise_after_a_merge() {
 }
 
 #[tokio::test]
+async fn a_merge_is_one_change_event_for_each_kept_entity() {
+    let shell = Shell::with_plain_graph().await;
+    shell
+        .cypher(
+            "CREATE (:Town {code: 'a'})-[:ROAD]->(b:Town {code: 'b'}), (:Town {code: 'a', n: 1})-[:ROAD {km: 1}]->(b)",
+        )
+        .await;
+    let graph = shell.graph().await;
+    graph.vertex_label("Town", ["code"]).change_events(true).adopt().await.unwrap();
+    graph.edge_label("ROAD").change_events(true).adopt().await.unwrap();
+    Admin::from(&graph).repair("social").await.unwrap();
+
+    let (notes, seen) = Seen::pair();
+    let reader = graph.worker("reader", &graph.change_topic().await.unwrap(), Start::Beginning, async move |message| {
+        let change = message.change()?;
+        let start = change.endpoints.map(|(start, _)| start.key);
+        notes.push(json!([change.kind.as_str(), start, change.version, change.before, change.after]));
+        Ok(())
+    });
+    drain(&reader).await.unwrap();
+    let vertex = json!(["updated", null, 2, {"code": "a"}, {"code": "a", "n": 1}]);
+    assert_eq!(seen.all(), [vertex, json!(["updated", {"code": "a"}, 2, {}, {"km": 1}])]);
+}
+
+#[tokio::test]
+async fn a_graphs_owner_can_repair_it_and_only_the_schemas_owner_reads_what_was_saved() {
+    let shell = Shell::with_plain_graph().await;
+    shell.run_as_superuser("migrate").await.expect(0, "applied");
+    let role = shell.database.name();
+    let grants =
+        format!("GRANT USAGE ON SCHEMA graph_once TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA graph_once TO {role}");
+    let superuser = plain_client(shell.database.admin_url()).await;
+    superuser.batch_execute(&grants).await.unwrap();
+    shell.cypher("CREATE (:Town {code: 'a'}), (:Town {code: 'a'})-[:ROAD]->(:Town {code: 'gone'})").await;
+    shell.execute("DELETE FROM social.\"Town\" WHERE properties @> '{\"code\": \"gone\"}'").await;
+    shell.run("adopt social vertices Town --key code").await.expect(1, "2 copies");
+    shell.run("repair social --apply").await.expect(0, "no faults");
+    let saved = superuser.query("SELECT FROM graph_once.repairs", &[]).await.unwrap();
+    assert_eq!((saved.len(), shell.rows_in("graph_once.repairs").await), (3, 0));
+}
+
+#[tokio::test]
 async fn a_merge_waits_for_a_guarded_writer_and_takes_its_edge_along() {
     let shell = Shell::with_plain_graph().await;
     shell
@@ -166,7 +211,7 @@ async fn audit_finds_each_fault_and_repair_leaves_only_what_it_cannot_know() {
         [Fault::DuplicateKeys, Fault::MissingKeys, Fault::DanglingEdges, Fault::MissingIndex, Fault::MissingIndex];
     assert_eq!(faults(&shell).await, expected.into_iter().zip([1, 2, 6, 1, 1]).collect::<Vec<_>>());
     shell.run("audit social").await.expect(1, "5 faults");
-    shell.run("repair social --apply").await.expect(1, "6 dangling edges removed");
+    shell.run("repair social --apply").await.expect(1, "dangling edges removed: 6");
     assert_eq!(faults(&shell).await, [(Fault::MissingKeys, 2)]);
     assert_eq!(
         (shell.rows_in("social.\"ROAD\"").await, shell.rows_in("graph_once.repairs WHERE action = 'dangling'").await),

@@ -2,11 +2,14 @@
 
 use std::process::Stdio;
 
-use graph_once::testing::{Image, TestDatabase, TestServer};
+use graph_once::Graph;
+use graph_once::consumer::Start;
+use graph_once::testing::{Image, TestDatabase, TestServer, drain};
 use serde_json::json;
 use tokio::process::Command;
 
 use super::shell::{Ran, Shell};
+use crate::log::Seen;
 use crate::support::{bare_client, plain_client, plain_cypher};
 
 const COUNT_ROW_WRITES: &str = r#"
@@ -29,6 +32,20 @@ fn program(server: &TestServer, name: &str, database: &TestDatabase) -> Command 
     command
 }
 
+/// Publishes `ids`, and gives what the subscription `mail` then has to handle.
+async fn publish_and_read(graph: &Graph, ids: &[&str]) -> Vec<String> {
+    let (news, (notes, seen)) = (graph.topic("news").await.unwrap(), Seen::pair());
+    for id in ids {
+        graph.publish(&news, "key", id, ()).await.unwrap();
+    }
+    let mail = graph.worker("mail", &news, Start::Beginning, async move |message| {
+        notes.push(message.id().to_owned());
+        Ok(())
+    });
+    drain(&mail).await.unwrap();
+    seen.all()
+}
+
 #[tokio::test]
 async fn after_a_restore_into_a_newer_age_and_a_repair_everything_carries_on() {
     let ((old_server, old), (new_server, mut new)) = tokio::join!(start("1.5"), start("1.8"));
@@ -40,6 +57,8 @@ async fn after_a_restore_into_a_newer_age_and_a_repair_everything_carries_on() {
     let by_request = graph.upsert_vertex_once(b.request("7"), json!({})).await.unwrap();
     let edge = graph.upsert_edge_once(roads.key(&a, &b), json!({"km": 1})).await.unwrap();
     assert_eq!(old.rows_in("row_writes").await, 2);
+    assert_eq!(publish_and_read(&graph, &["1", "2"]).await, ["1", "2"]);
+    graph.publish(&graph.topic("news").await.unwrap(), "key", "3", ()).await.unwrap();
 
     let dump = Ran::of(&mut program(&old_server, "pg_dump", &old.database)).await.expect(0, "graph_once").out;
     new.save("dump.sql", dump.replace(old.database.name(), new.database.name()));
@@ -70,6 +89,7 @@ async fn after_a_restore_into_a_newer_age_and_a_repair_everything_carries_on() {
         first.replayed = true;
         assert_eq!(replay, first);
     }
+    assert_eq!(publish_and_read(&graph, &["2", "4"]).await, ["3", "4"]);
 
     // Cypher's writes fire no row trigger.
     assert_eq!(graph.upsert_vertex(&a, json!({"lat": 1.5})).await.unwrap().version, 2);
