@@ -11,6 +11,7 @@ mod log;
 #[allow(dead_code, reason = "the tests use its faults, and this only its delay")]
 #[path = "../../tests/integration/support/proxy.rs"]
 mod proxy;
+mod queues;
 mod scale;
 mod store;
 mod webhooks;

@@ -71,7 +71,7 @@ pub struct Progress {
     pub vertices: AtomicU64,
     pub edges: AtomicU64,
     hub_edges: AtomicU64,
-    updates: AtomicU64,
+    pub updates: AtomicU64,
     requests: AtomicU64,
     replays: AtomicU64,
 }
