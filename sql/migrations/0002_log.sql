@@ -417,7 +417,7 @@ BEGIN
   PERFORM graph_once.notify_subscription(subscription_id);
 END $$;
 
--- Makes the subscription if it is missing, and gives it as it is stored.
+-- Makes the subscription if it is missing and has a start, and gives it as it is stored.
 CREATE FUNCTION graph_once.subscribe(subscription_name text, of_kind text, topic_names text[], graph_id uuid, start text)
 RETURNS graph_once.subscriptions LANGUAGE plpgsql AS $$
 DECLARE
@@ -430,6 +430,9 @@ BEGIN
   LOOP  -- again if a rival made it between the two statements
     SELECT * INTO stored FROM graph_once.subscriptions WHERE name = subscription_name;
     EXIT WHEN FOUND;
+    IF start IS NULL THEN
+      RAISE no_data_found USING MESSAGE = 'the subscription was removed';
+    END IF;
     INSERT INTO graph_once.subscriptions (name, kind, topics, graph) VALUES (subscription_name, of_kind, topic_names, graph_id)
     ON CONFLICT DO NOTHING RETURNING * INTO stored;
     IF FOUND THEN

@@ -8,8 +8,9 @@ use super::runtime::Runtime;
 use super::store::{Store, Subscription};
 use super::{Failure, Kind, Retry, Running, Step, TxHandler};
 use crate::error::{Error, Result};
-use crate::graph::{Graph, GraphTx};
+use crate::graph::{Engine, Graph, GraphTx};
 use crate::log::{Message, Topic};
+use crate::telemetry::Operation;
 
 const MAX_BATCH_SIZE: u16 = 10_000;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -79,7 +80,7 @@ impl Settings {
 #[derive(Clone)]
 #[must_use = "a consumer does nothing until it is started"]
 pub struct Consumer {
-    pub(super) graph: Graph,
+    pub(super) engine: Engine,
     pub(super) subscription: Subscription,
     pub(super) face: Face,
     pub(super) settings: Settings,
@@ -143,19 +144,20 @@ impl Graph {
     /// ```
     pub fn projection<F>(&self, name: &str, topic: &Topic, start: Start, handler: F) -> Consumer
     where
-        F: for<'a> AsyncFnOnce(&'a mut GraphTx<'static>, &'a [Message]) -> Result<(), Failure>,
-        F: for<'a> TxHandler<'a, [Message]> + Clone + Send + Sync + 'static,
+        F: for<'a, 't> AsyncFnOnce(&'a mut GraphTx<'t>, &'a [Message]) -> Result<(), Failure>,
+        F: for<'a, 't> TxHandler<&'a mut GraphTx<'t>, &'a [Message]> + Clone + Send + Sync + 'static,
     {
-        self.consumer(name, topic, start, Face::Projection(erase_in_tx(handler))).dead_letters(false)
+        self.consumer(name, topic, start, Face::Projection(self.clone(), erase_in_tx(handler))).dead_letters(false)
     }
 
     fn consumer(&self, name: &str, topic: &Topic, start: Start, face: Face) -> Consumer {
         let (kind, graph) = match face {
             Face::Worker(_) => (Kind::Worker, None),
-            Face::Projection(_) => (Kind::Projection, Some(self.id.id)),
+            Face::Projection(..) => (Kind::Projection, Some(self.id.id)),
         };
-        let subscription = Subscription { name: name.into(), kind, topics: vec![topic.name().into()], graph, start };
-        Consumer { graph: self.clone(), subscription, face, settings: Settings::default() }
+        let subscription =
+            Subscription { name: name.into(), kind, topics: vec![topic.name().into()], graph, start: Some(start) };
+        Consumer { engine: self.engine().clone(), subscription, face, settings: Settings::default() }
     }
 }
 
@@ -208,12 +210,23 @@ impl Consumer {
 
     /// Makes the subscription if it is missing, so that messages are kept for it, and starts nothing.
     pub async fn subscribe(&self) -> Result<()> {
-        self.graph.operation("subscribe").run(Store::open(self.graph.engine(), &self.subscription)).await.map(drop)
+        Operation::start("subscribe", "").run(Store::open(&self.engine, &self.subscription)).await.map(drop)
     }
 
     /// Makes the subscription if it is missing, and consumes it in the background.
     pub async fn start(&self) -> Result<Running> {
-        self.graph.operation("subscribe").run(Runtime::join(self)).await.map(Running::spawn)
+        Operation::start("subscribe", "").run(Runtime::join(self)).await.map(Runtime::spawn)
+    }
+
+    /// Starts a worker of ours on a subscription that exists, and never makes one.
+    #[cfg(feature = "webhook")]
+    pub(crate) async fn start_built_in<R: Future<Output = Result<(), Failure>> + Send + 'static>(
+        engine: Engine,
+        subscription: Subscription,
+        settings: Settings,
+        handler: impl FnOnce(Message) -> R + Clone + Send + Sync + 'static,
+    ) -> Result<Running> {
+        Self { engine, subscription, face: Face::Worker(Work::Messages(erase(handler))), settings }.start().await
     }
 }
 

@@ -16,7 +16,7 @@ pub(crate) enum Advice {
     RetryAfter(Duration),
     GiveUp,
     Halt,
-    #[expect(dead_code)]
+    #[cfg_attr(not(feature = "webhook"), expect(dead_code))]
     Pause,
     /// The database was at fault, and not the message.
     Outage,

@@ -13,18 +13,18 @@ use serde_json::Value;
 use super::Failure;
 use super::failure::Advice;
 use crate::error::Result;
-use crate::graph::GraphTx;
+use crate::graph::{Graph, GraphTx};
 use crate::log::Message;
 use crate::value::from_json;
 
 pub(crate) type Handled<'a> = BoxFuture<'a, Result<(), Failure>>;
 pub(crate) type Handler<I> = Arc<dyn Fn(I) -> Handled<'static> + Send + Sync>;
-pub(crate) type InTx<I> = Arc<dyn for<'a> Fn(&'a mut GraphTx<'static>, &'a I) -> Handled<'a> + Send + Sync>;
+pub(crate) type InTx<I> = Arc<dyn for<'a, 't> Fn(&'a mut GraphTx<'t>, &'a I) -> Handled<'a> + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) enum Face {
     Worker(Work),
-    Projection(InTx<[Message]>),
+    Projection(Graph, InTx<[Message]>),
 }
 
 #[derive(Clone)]
@@ -36,16 +36,12 @@ pub(super) enum Work {
 /// Says that the future of an `async |tx, input| { … }` closure is `Send`, which `AsyncFnOnce` cannot.
 ///
 /// Every such closure has it. You never need to name it.
-pub trait TxHandler<'a, I: ?Sized + 'a>: FnOnce(&'a mut GraphTx<'static>, &'a I) -> Self::Future {
+pub trait TxHandler<T, I>: FnOnce(T, I) -> Self::Future {
     /// What the closure returns.
-    type Future: Future<Output = Result<(), Failure>> + Send + 'a;
+    type Future: Future<Output = Result<(), Failure>> + Send;
 }
 
-impl<'a, I: ?Sized + 'a, F, R> TxHandler<'a, I> for F
-where
-    F: FnOnce(&'a mut GraphTx<'static>, &'a I) -> R,
-    R: Future<Output = Result<(), Failure>> + Send + 'a,
-{
+impl<T, I, F: FnOnce(T, I) -> R, R: Future<Output = Result<(), Failure>> + Send> TxHandler<T, I> for F {
     type Future = R;
 }
 
@@ -57,7 +53,7 @@ where
 }
 
 pub(crate) fn erase_in_tx<I: ?Sized + 'static>(
-    handler: impl for<'a> TxHandler<'a, I> + Clone + Send + Sync + 'static,
+    handler: impl for<'a, 't> TxHandler<&'a mut GraphTx<'t>, &'a I> + Clone + Send + Sync + 'static,
 ) -> InTx<I> {
     Arc::new(move |tx, input| Box::pin(handler.clone()(tx, input)))
 }

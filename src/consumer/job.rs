@@ -14,7 +14,7 @@ use super::handler::guarded;
 use super::store::{Lease, Outcome, Progress, Span, Store};
 use crate::db::Call;
 use crate::error::Result;
-use crate::graph::Graph;
+
 use crate::log::{Message, millis};
 use crate::telemetry::{count, measure};
 
@@ -23,7 +23,6 @@ const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// What is the same for all of a consumer's jobs.
 pub(super) struct Context {
-    pub graph: Graph,
     pub name: Arc<str>,
     pub store: Store,
     pub settings: Settings,

@@ -31,3 +31,10 @@ pub use running::{ConsumerState, Running};
 #[cfg(feature = "testing")]
 pub(crate) use runtime::Runtime;
 pub use status::{DeadLetter, Kind, State, Status};
+#[cfg(feature = "webhook")]
+pub(crate) use {
+    builder::Settings,
+    failure::Advice,
+    handler::{InTx, erase_in_tx, guarded},
+    store::{Subscription, as_refusal},
+};

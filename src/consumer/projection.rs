@@ -11,9 +11,10 @@ use super::handler::InTx;
 use super::job::{Job, Report};
 use super::store::{Lot, Outcome, Span};
 use crate::db::{Call, wait_millis};
+use crate::graph::Graph;
 use crate::log::Message;
 
-pub(super) async fn project(mut job: Job, handler: InTx<[Message]>, lots: Vec<Lot>) -> Report {
+pub(super) async fn project(mut job: Job, graph: Graph, handler: InTx<[Message]>, lots: Vec<Lot>) -> Report {
     // A message that has failed before runs alone, so that it takes no others down with it.
     let (suspects, fresh): (Vec<_>, Vec<_>) =
         lots.iter().partition(|lot| lot.progress.tries > 0 || lot.progress.letter.is_some());
@@ -30,7 +31,7 @@ pub(super) async fn project(mut job: Job, handler: InTx<[Message]>, lots: Vec<Lo
             Some(_) => job.context.store.settle(lot.lease, &first, lot.progress, Outcome::Handled, None),
             None => job.context.store.advance(&spans(&batch, &lots)),
         };
-        match apply(&job, &handler, &batch, &advance).await {
+        match apply(&job, &graph, &handler, &batch, &advance).await {
             Ok(true) => job.report.handled += batch.len() as u64,
             Ok(false) => job.report.needs_renewal = true,
             // Halves are tried until the culprit is alone. That uses up no tries.
@@ -58,13 +59,14 @@ fn spans(batch: &[Message], lots: &HashMap<i32, &Lot>) -> Vec<Span> {
 /// Runs the handler and `advance` in one transaction. It commits only if the lease still holds.
 async fn apply(
     job: &Job,
+    graph: &Graph,
     handler: &InTx<[Message]>,
     batch: &[Message],
     advance: &Call,
 ) -> Result<bool, (Failure, Duration)> {
     let context = &job.context;
     let ours = |error: crate::Error| (Failure::from(error), Duration::ZERO);
-    let mut tx = context.graph.begin().await.map_err(ours)?;
+    let mut tx = graph.begin().await.map_err(ours)?;
     // A process that freezes would otherwise keep its claims from the consumer that takes over.
     let bound = Call::new("SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)")
         .bind(Type::INT4, wait_millis(context.settings.time_limit + context.settings.lease));

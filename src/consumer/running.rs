@@ -4,7 +4,7 @@ use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
-use super::runtime::{Runtime, task_died};
+use super::runtime::task_died;
 use crate::error::Result;
 
 /// What one consumer is doing. [`Status`](super::Status) speaks for the whole subscription.
@@ -50,14 +50,19 @@ pub struct Running {
 }
 
 impl Running {
-    pub(super) fn spawn(runtime: Runtime) -> Self {
+    /// `run` is given the signal to shut down.
+    pub(crate) fn spawn<F>(state: watch::Receiver<ConsumerState>, run: impl FnOnce(oneshot::Receiver<()>) -> F) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
         let (shutdown, signal) = oneshot::channel();
-        Self { state: runtime.state.subscribe(), shutdown, task: tokio::spawn(runtime.run(signal)) }
+        Self { state, shutdown, task: tokio::spawn(run(signal)) }
     }
 
     /// What it is doing now.
     pub fn state(&self) -> ConsumerState {
-        *self.state.borrow()
+        // The channel closes with the task, however that ends.
+        self.state.has_changed().map_or(ConsumerState::Stopped, |_| *self.state.borrow())
     }
 
     /// Waits until it is in `wanted` or has stopped, and returns which.

@@ -12,7 +12,7 @@ use super::failure::is_structural;
 use super::handler::Face;
 use super::job::{Context, Job, Report, Stop};
 use super::store::{Lease, Lot, Span, Store};
-use super::{Consumer, ConsumerState, State, projection, worker};
+use super::{Consumer, ConsumerState, Running, State, projection, worker};
 use crate::db::{Hint, Hints};
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::retry::Backoff;
@@ -30,7 +30,7 @@ const OUTAGE_BACKOFF: Backoff = Backoff { min: Duration::from_millis(20), max: D
 pub(crate) struct Runtime {
     context: Arc<Context>,
     face: Face,
-    pub(super) state: watch::Sender<ConsumerState>,
+    state: watch::Sender<ConsumerState>,
     /// By partition, which is the order to lock cursors in.
     leases: BTreeMap<i32, Lease>,
     busy: BTreeMap<i32, Stop>,
@@ -48,11 +48,11 @@ pub(crate) struct Runtime {
 impl Runtime {
     /// Subscribes and takes a first share of the partitions.
     pub async fn join(consumer: &Consumer) -> Result<Self> {
-        let Consumer { graph, subscription, face, settings } = consumer.clone();
+        let Consumer { engine, subscription, face, settings } = consumer.clone();
         settings.check()?;
-        let store = Store::open(graph.engine(), &subscription).await?;
+        let store = Store::open(&engine, &subscription).await?;
         let mut runtime = Self {
-            context: Arc::new(Context { graph, name: subscription.name, store, settings }),
+            context: Arc::new(Context { name: subscription.name, store, settings }),
             face,
             state: watch::Sender::new(ConsumerState::Stopped),
             leases: BTreeMap::new(),
@@ -70,9 +70,13 @@ impl Runtime {
         Ok(runtime)
     }
 
+    pub(super) fn spawn(self) -> Running {
+        Running::spawn(self.state.subscribe(), |shutdown| self.run(shutdown))
+    }
+
     /// Runs until `shutdown` fires or is dropped, or the subscription is removed.
-    pub(super) async fn run(mut self, mut shutdown: oneshot::Receiver<()>) -> Result<()> {
-        let db = &self.context.graph.engine().db;
+    async fn run(mut self, mut shutdown: oneshot::Receiver<()>) -> Result<()> {
+        let db = &self.context.store.engine.db;
         let mut hints = if self.context.settings.listens { db.hints() } else { None };
         while *self.state.borrow() != ConsumerState::Stopped {
             let fetch_at = self.retry_at.first().map_or(self.fetch_at, |&retry_at| retry_at.min(self.fetch_at));
@@ -167,7 +171,7 @@ impl Runtime {
 
     fn idle_leases(&self) -> Vec<Lease> {
         // A projection has one transaction at a time, so its batches never deadlock with each other.
-        let is_full = matches!(self.face, Face::Projection(_)) && !self.busy.is_empty();
+        let is_full = matches!(self.face, Face::Projection(..)) && !self.busy.is_empty();
         self.leases.values().filter(|lease| !is_full && !self.busy.contains_key(&lease.partition)).copied().collect()
     }
 
@@ -177,10 +181,10 @@ impl Runtime {
             measure!("graph_once_lag_seconds", lag, "subscription" => self.context.name.clone());
         }
         match self.face.clone() {
-            Face::Projection(_) if lots.is_empty() => {}
-            Face::Projection(handler) => {
+            Face::Projection(..) if lots.is_empty() => {}
+            Face::Projection(graph, handler) => {
                 let partitions = lots.iter().map(|lot| lot.lease.partition).collect();
-                self.start_job(partitions, |job| projection::project(job, handler, lots));
+                self.start_job(partitions, |job| projection::project(job, graph, handler, lots));
             }
             Face::Worker(work) => lots.into_iter().for_each(|lot| {
                 self.start_job(vec![lot.lease.partition], |job| worker::work(job, work.clone(), lot));
@@ -298,7 +302,7 @@ async fn next_hint(hints: &mut Option<Hints>) -> Hint {
     }
 }
 
-pub(crate) fn task_died(error: JoinError) -> Error {
+pub(super) fn task_died(error: JoinError) -> Error {
     let how = if error.is_panic() { "panicked" } else { "was cancelled with its runtime" };
     Error::setup(format!("a consumer's task {how}: start the consumer again"))
 }

@@ -23,11 +23,12 @@ pub(crate) struct Subscription {
     pub kind: Kind,
     pub topics: Vec<String>,
     pub graph: Option<Digest>,
-    pub start: Start,
+    /// `None` where a missing subscription is not to be made.
+    pub start: Option<Start>,
 }
 
 impl Subscription {
-    /// Gives the stored subscription as `subscription`, making it if it is missing.
+    /// `sql` with the arguments of `graph_once.subscribe` bound.
     pub fn call(&self, sql: &'static str) -> Result<Call> {
         name::check_id("a subscription's name", &self.name)?;
         Ok(Call::new(sql)
@@ -35,7 +36,7 @@ impl Subscription {
             .bind(Type::TEXT, self.kind.as_str())
             .bind(Type::TEXT_ARRAY, &self.topics)
             .bind(Type::UUID, self.graph)
-            .bind(Type::TEXT, self.start.as_str()))
+            .bind(Type::TEXT, self.start.map(Start::as_str)))
     }
 }
 
@@ -115,7 +116,7 @@ pub(super) struct Renewal {
 
 /// One consumer's way to its subscription. Nothing here retries: the runtime does.
 pub(super) struct Store {
-    engine: Engine,
+    pub engine: Engine,
     pub id: i32,
     consumer: Digest,
     pub partitions: HashMap<i32, Arc<Partition>>,

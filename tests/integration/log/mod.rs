@@ -1,6 +1,6 @@
 //! The log and its consumers.
 
-mod changes;
+pub mod changes;
 mod crashes;
 mod leases;
 mod projections;
@@ -91,7 +91,7 @@ async fn with_topic(world: World, partitions: u16) -> (World, Topic) {
 }
 
 /// Publishes each number as its own key, id and payload.
-async fn publish(graph: &Graph, topic: &Topic, numbers: impl IntoIterator<Item = i64>) {
+pub async fn publish(graph: &Graph, topic: &Topic, numbers: impl IntoIterator<Item = i64>) {
     let draft = |n: i64| Draft::new(topic, &n.to_string(), &n.to_string(), n);
     graph.publish_all(&numbers.into_iter().map(draft).collect::<Vec<_>>()).await.unwrap();
 }

@@ -1,0 +1,147 @@
+//! Keeps one worker running for each endpoint.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::{oneshot, watch};
+
+use super::delivery::Courier;
+use super::{Allow, Webhooks, http};
+use crate::consumer::{Consumer, ConsumerState, Kind, Retry, Running, Settings, Subscription};
+use crate::db::Call;
+use crate::error::{Error, ErrorKind, Result};
+use crate::graph::Engine;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Delivers to every endpoint of a database, those that are added later included.
+///
+/// Any number of processes may run one. They share each endpoint's partitions.
+#[derive(Clone)]
+#[must_use = "a sender does nothing until it is started"]
+pub struct Sender {
+    engine: Engine,
+    allow: Allow,
+    timeout: Duration,
+    authorities: Vec<Vec<u8>>,
+    settings: Settings,
+}
+
+impl Sender {
+    /// The default for [`retry`](Self::retry): pauses from 5 seconds to an hour, for at least 24 hours.
+    pub const RETRY: Retry =
+        Retry { min: Duration::from_secs(5), max: HOUR, deadline: Duration::from_secs(86_400), max_tries: u32::MAX };
+
+    pub(super) fn new(webhooks: &Webhooks) -> Self {
+        Self {
+            engine: webhooks.subscriptions.engine.clone(),
+            allow: webhooks.allow,
+            timeout: Duration::from_secs(30),
+            authorities: Vec::new(),
+            settings: Settings { retry: Self::RETRY, batch_size: 200, ..Settings::default() },
+        }
+    }
+
+    /// How a delivery is retried after a time-out, a broken connection, 408, 429 or 5xx. Default: [`RETRY`](Self::RETRY).
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.settings.retry = retry;
+        self
+    }
+
+    /// How long one try may take, from connecting to the end of the answer. Default: 30 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Trusts the certificates in `pem` beside the system's, for receivers under a private authority.
+    pub fn trust(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.authorities.push(pem.into());
+        self
+    }
+
+    /// As [`Consumer::poll_interval`]. New endpoints are found as often. Default: 1 second.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.settings.poll_interval = interval;
+        self
+    }
+
+    /// As [`Consumer::listen`]. Default: on.
+    pub fn listen(mut self, is_on: bool) -> Self {
+        self.settings.listens = is_on;
+        self
+    }
+
+    /// Delivers in the background. The state is `Running`, or `Disconnected` while the endpoints cannot be read.
+    pub async fn start(&self) -> Result<Running> {
+        if !(Duration::from_millis(1)..=HOUR).contains(&self.timeout) {
+            return Err(Error::invalid("a sender's timeout must be from 1 millisecond to 1 hour"));
+        }
+        // The request's own time-out comes first. This one leaves room to read and write the endpoint.
+        let settings = Settings { time_limit: self.timeout + HOUR, ..self.settings };
+        settings.check()?;
+        let client = http::client(self.allow, self.timeout, &self.authorities)?;
+        let mut fleet =
+            Fleet { engine: self.engine.clone(), allow: self.allow, client, settings, workers: HashMap::new() };
+        fleet.reconcile().await?;
+        let state = watch::Sender::new(ConsumerState::Running);
+        Ok(Running::spawn(state.subscribe(), |shutdown| fleet.run(state, shutdown)))
+    }
+}
+
+impl std::fmt::Debug for Sender {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Sender").field("allow", &self.allow).field("timeout", &self.timeout).finish_non_exhaustive()
+    }
+}
+
+struct Fleet {
+    engine: Engine,
+    allow: Allow,
+    client: reqwest::Client,
+    settings: Settings,
+    /// By subscription.
+    workers: HashMap<i32, Running>,
+}
+
+impl Fleet {
+    async fn run(mut self, state: watch::Sender<ConsumerState>, mut shutdown: oneshot::Receiver<()>) -> Result<()> {
+        while tokio::time::timeout(self.settings.poll_interval, &mut shutdown).await.is_err() {
+            let reconciled = tokio::select! {
+                _ = &mut shutdown => break,
+                reconciled = self.reconcile() => reconciled,
+            };
+            if let Err(error) = &reconciled {
+                tracing::warn!(target: "graph_once", %error, "the endpoints could not be read");
+            }
+            state.send_replace(if reconciled.is_ok() { ConsumerState::Running } else { ConsumerState::Disconnected });
+        }
+        // A worker whose endpoint was just removed has nothing to save.
+        let ended = join_all(self.workers.into_values().map(Running::shutdown)).await;
+        ended.into_iter().filter_map(Result::err).find(|error| error.kind() != ErrorKind::Setup).map_or(Ok(()), Err)
+    }
+
+    /// Starts a worker for each endpoint that has none, and stops those of endpoints that are gone.
+    async fn reconcile(&mut self) -> Result<()> {
+        let endpoints = Call::new("SELECT id, name, topics FROM graph_once.subscriptions WHERE kind = 'webhook'");
+        let rows = self.engine.db.call(&endpoints).await?.0;
+        let rows = rows.iter().map(|row| Ok((row.try_get("id")?, row))).collect::<Result<HashMap<i32, _>>>()?;
+        self.workers.retain(|id, worker| rows.contains_key(id) && worker.state() != ConsumerState::Stopped);
+        for (id, row) in rows {
+            if self.workers.contains_key(&id) {
+                continue;
+            }
+            let (name, topics) = (row.try_get::<_, &str>("name")?.into(), row.try_get("topics")?);
+            let subscription = Subscription { name, kind: Kind::Webhook, topics, graph: None, start: None };
+            let courier = Courier::new(self.engine.clone(), id, self.client.clone(), self.allow);
+            let deliver = |message| courier.deliver(message);
+            match Consumer::start_built_in(self.engine.clone(), subscription, self.settings, deliver).await {
+                Ok(running) => drop(self.workers.insert(id, running)),
+                // It was removed just now.
+                Err(error) if error.kind() == ErrorKind::Setup => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
