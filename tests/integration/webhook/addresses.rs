@@ -88,6 +88,7 @@ fn serve_tls() -> (u16, Vec<u8>) {
     let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -days 1 -subj /CN=test \
                 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
     let pem = Command::new("openssl").args(make.split_whitespace()).output().expect("this test needs openssl").stdout;
+    #[allow(deprecated, reason = "ring is the provider that the crate builds with")]
     let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let chain = vec![CertificateDer::from_pem_slice(&pem).unwrap()];
