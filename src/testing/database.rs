@@ -1,5 +1,8 @@
 //! A database and a plain role for one test.
 
+use std::sync::mpsc;
+use std::time::Duration;
+
 use tokio::sync::OnceCell;
 
 use super::{Image, TestServer, variable};
@@ -87,14 +90,17 @@ impl Drop for TestDatabase {
         let name = &self.name;
         let statements =
             [format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)"), format!("DROP ROLE IF EXISTS {name}")];
+        let (name, server_url, (done, ended)) = (name.clone(), self.server_url.clone(), mpsc::channel::<()>());
         // On a thread, since the test's runtime cannot be blocked on from within.
-        let clean_up = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-            runtime.block_on(run(&self.server_url, &[&statements[0], &statements[1]])).err()
-        };
-        if let Ok(Some(error)) = std::thread::scope(|scope| scope.spawn(clean_up).join()) {
-            tracing::warn!(target: "graph_once", %error, database = name, "a test database was left behind");
-        }
+        std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            if let Ok(Err(error)) = runtime.map(|it| it.block_on(run(&server_url, &[&statements[0], &statements[1]]))) {
+                tracing::warn!(target: "graph_once", %error, database = name, "a test database was left behind");
+            }
+            drop(done);
+        });
+        // The server waits a minute for a login that is half done, which a task on this very thread may have to finish.
+        let _ = ended.recv_timeout(Duration::from_secs(2));
     }
 }
 
