@@ -17,8 +17,7 @@ type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeT
 #[derive(Clone)]
 pub(super) struct Dialer {
     hosts: Arc<[Config]>,
-    /// Tried first.
-    last_good: Arc<AtomicUsize>,
+    first_to_try: Arc<AtomicUsize>,
     tls: MakeRustlsConnect,
 }
 
@@ -32,19 +31,21 @@ impl Dialer {
         };
         let first =
             if config.get_load_balance_hosts() == LoadBalanceHosts::Random { fastrand::usize(..count) } else { 0 };
-        Self { hosts, last_good: Arc::new(first.into()), tls }
+        Self { hosts, first_to_try: Arc::new(first.into()), tls }
     }
 
     /// Goes on while no host answers at all, so the caller must bound it.
     pub async fn dial(&self) -> Result<(Client, Connection), Error> {
         loop {
-            let (first, mut refusal) = (self.last_good.load(Relaxed), None);
+            let (first, mut refusal) = (self.first_to_try.load(Relaxed), None);
             for index in (first..self.hosts.len()).chain(0..first) {
                 let host = &self.hosts[index];
+                // Moved on beforehand, in case the caller's wait ends while this host is silent.
+                self.first_to_try.store((index + 1) % self.hosts.len(), Relaxed);
                 let limit = host.get_connect_timeout().filter(|_| self.hosts.len() > 1).unwrap_or(&Duration::MAX);
                 match tokio::time::timeout(*limit, host.connect(self.tls.clone())).await {
                     Ok(Ok(opened)) => {
-                        self.last_good.store(index, Relaxed);
+                        self.first_to_try.store(index, Relaxed);
                         return Ok(opened);
                     }
                     Ok(Err(error)) => refusal = Some(error),

@@ -23,7 +23,7 @@ use crate::fleet::{Fleet, Journal};
 use crate::proxy::{Fault, Proxy};
 
 /// How long anything may take that must not hang.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(90);
 /// A transaction whose client is cut off holds its claims until the server gives up on it.
 const SETTINGS: &[&str] = &["idle_in_transaction_session_timeout=3s"];
 
@@ -47,7 +47,7 @@ async fn main() {
     }
     let seed = arguments.iter().find_map(|it| it.strip_prefix("--seed=")).map_or(1, |seed| seed.parse().unwrap());
     let short = Run { seed, rounds: 16, stride: 60 };
-    let run = if arguments.iter().any(|it| it == "--long") { Run { rounds: 400, stride: 200, ..short } } else { short };
+    let run = if arguments.iter().any(|it| it == "--long") { Run { rounds: 160, stride: 400, ..short } } else { short };
 
     assert_eq!(one_server(run, false).await, [""; 0]);
     assert_eq!(failover(run).await, [""; 0]);
@@ -132,7 +132,8 @@ async fn one_server(run: Run, is_plain: bool) -> Vec<String> {
 
 async fn failover(run: Run) -> Vec<String> {
     let (primary, standby) = (own_server(SETTINGS).await, own_server(&[]).await);
-    let database = prepare(&primary).await;
+    // It goes with the containers. Dropping it would wait for the frozen one.
+    let database = std::mem::ManuallyDrop::new(prepare(&primary).await);
     let [ours, theirs] = [&primary, &standby].map(|server| server.url().parse::<tokio_postgres::Config>().unwrap());
     let address = docker(&[
         "inspect",
@@ -171,11 +172,7 @@ async fn failover(run: Run) -> Vec<String> {
     shell(&standby, "pg_ctl -D $PGDATA/standby promote");
     until_further(&fleet, stretch).await;
     let journal = fleet.stop();
-    let violations =
-        report("failover", &url, &journal, &[("client killed".into(), 1), ("primary cut off".into(), 1)].into()).await;
-    // First, or dropping the database would wait for it.
-    drop(primary);
-    violations
+    report("failover", &url, &journal, &[("client killed".into(), 1), ("primary cut off".into(), 1)].into()).await
 }
 
 async fn report(name: &str, url: &str, journal: &Journal, faults: &BTreeMap<String, usize>) -> Vec<String> {
