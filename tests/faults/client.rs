@@ -44,7 +44,7 @@ async fn retrying<T>(any_error: bool, call: impl AsyncFn() -> Result<T, Error>) 
 /// Counts each key's messages, and how many of them came out of order.
 pub fn projection(model: &Model) -> Consumer {
     let tallies = model.tallies.clone();
-    let count = async move |tx: &mut GraphTx<'static>, messages: &[Message]| {
+    let count = async move |tx: &mut GraphTx<'_>, messages: &[Message]| {
         for message in messages {
             let (k, n): (u64, i64) = message.payload()?;
             let stored = tx.lock([tallies.key(k)]).await?.remove(0).map(|it| it.properties).unwrap_or_default();
