@@ -29,7 +29,7 @@ CREATE AGGREGATE graph_once.merged(ag_catalog.agtype) (SFUNC = ag_catalog.agtype
 -- The keys and claims of those vertices that a guarded write can name.
 CREATE FUNCTION graph_once.vertex_claims(graph_id uuid, ids ag_catalog.graphid[])
 RETURNS TABLE (id ag_catalog.graphid, label integer, key text, claim uuid) LANGUAGE sql STABLE AS $$
-  SELECT v.id, v.label, k.key, graph_once.digest(int4send(v.label) || convert_to(k.key, 'UTF8'))
+  SELECT v.id, v.label, k.key, graph_once.vertex_claim(v.label, k.key)
   FROM graph_once.vertices_by_id(graph_id, ids) v, LATERAL graph_once.key_text(v.properties, v.key_names) k (key)
   WHERE k.key IS NOT NULL
 $$;

@@ -19,16 +19,13 @@ BEGIN
     SELECT * FROM graph_once.live_labels
     WHERE graph = {{graph_id}} AND age_id = ANY (ARRAY(SELECT DISTINCT id::text::bigint >> 48 FROM gone))
   ), endpoints AS MATERIALIZED (
-    SELECT v.id, v.label, k.key, graph_once.digest(int4send(v.label) || convert_to(k.key, 'UTF8')) AS claim
+    SELECT v.id, v.label, k.key, graph_once.vertex_claim(v.label, k.key) AS claim
     FROM graph_once.vertices_by_id({{graph_id}}, ARRAY(SELECT start_id FROM gone UNION SELECT end_id FROM gone)) v,
       LATERAL (SELECT graph_once.key_text(v.properties, v.key_names) AS key) k
   ), guarded AS (
     SELECT l.id AS label, l.change_events, k.key, e.id, e.properties,
       a.id AS start_id, a.label AS start_label, a.key AS start_key, b.id AS end_id, b.label AS end_label, b.key AS end_key,
-      graph_once.digest(int4send(l.id)
-        || CASE WHEN l.shape = 'undirected edge' AND b.claim < a.claim
-             THEN uuid_send(b.claim) || uuid_send(a.claim) ELSE uuid_send(a.claim) || uuid_send(b.claim) END
-        || convert_to(k.key, 'UTF8')) AS claim
+      graph_once.edge_claim(l.id, l.shape, a.claim, b.claim, k.key) AS claim
     FROM gone e JOIN labels l ON l.age_id = e.id::text::bigint >> 48
     JOIN endpoints a ON a.id = e.start_id JOIN endpoints b ON b.id = e.end_id,
       LATERAL (SELECT graph_once.key_text(e.properties, l.key_names) AS key) k

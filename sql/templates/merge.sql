@@ -36,7 +36,7 @@ BEGIN
   vertex_ids := ARRAY(SELECT id FROM unnest(vertex_copies));
   removed := ARRAY(SELECT id FROM unnest(vertex_copies) WHERE id <> kept);
   merges := ARRAY(
-    SELECT ROW(label, graph_once.digest(int4send(label) || convert_to(key, 'UTF8')), key, kept, NULL,
+    SELECT ROW(label, graph_once.vertex_claim(label, key), key, kept, NULL,
       graph_once.merged(properties) FILTER (WHERE id = kept), graph_once.merged(properties ORDER BY id),
       NULL, NULL, NULL, NULL, NULL, NULL)::graph_once.change
     FROM unnest(vertex_copies) GROUP BY label, key, kept);
@@ -96,10 +96,7 @@ BEGIN
   )
   SELECT (SELECT count(*) FROM results WHERE start_id <> new_start_id OR end_id <> new_end_id), ARRAY(
     SELECT ROW(r.label,
-      graph_once.digest(int4send(r.label)
-        || CASE WHEN l.shape = 'undirected edge' AND b.claim < a.claim
-             THEN uuid_send(b.claim) || uuid_send(a.claim) ELSE uuid_send(a.claim) || uuid_send(b.claim) END
-        || convert_to(r.key, 'UTF8')),
+      graph_once.edge_claim(r.label, l.shape, a.claim, b.claim, r.key),
       r.key, r.id, NULL, r.properties, r.after, a.id, a.label, a.key, b.id, b.label, b.key)::graph_once.change
     FROM results r JOIN graph_once.labels l ON l.id = r.label
     JOIN endpoints a ON a.id = r.new_start_id JOIN endpoints b ON b.id = r.new_end_id WHERE r.copies > 1)

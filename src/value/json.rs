@@ -1,5 +1,7 @@
 //! Between users' types and JSON values.
 
+use std::cell::Cell;
+
 use serde::Serialize;
 use serde::de::{DeserializeOwned, Deserializer};
 use serde_json::{Map, Number, Value};
@@ -8,13 +10,15 @@ use super::strict::Strict;
 use super::{MAX_DEPTH, MAX_VALUE_BYTES};
 use crate::error::{Error, Result};
 
+pub(super) const TOO_LARGE: &str = "it is past the limit of 16 MiB; split it, or store it outside the graph";
+
 pub(super) fn too_deep() -> String {
     format!("it is nested more than {MAX_DEPTH} deep; flatten it")
 }
 
 pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_VALUE_BYTES {
-        return Err(Error::invalid("a value is past the limit of 16 MiB: split it, or store it outside the graph"));
+        return Err(Error::invalid(format!("a value cannot be stored: {TOO_LARGE}")));
     }
     Ok(())
 }
@@ -30,7 +34,8 @@ fn is_within(value: &Value, levels: usize) -> bool {
 /// `value` as JSON with sorted names, or an error where JSON cannot hold it exactly.
 pub(crate) fn to_json(what: &str, value: &(impl Serialize + ?Sized)) -> Result<Value> {
     let refuse = |reason: String| Error::invalid(format!("{what} cannot be stored: {reason}"));
-    let mut value = serde_json::to_value(Strict::new(value)).map_err(|error| refuse(error.to_string()))?;
+    let mut value =
+        serde_json::to_value(Strict::new(value, &Cell::new(0))).map_err(|error| refuse(error.to_string()))?;
     if !is_within(&value, MAX_DEPTH) {
         return Err(refuse(too_deep()));
     }

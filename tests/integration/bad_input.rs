@@ -4,18 +4,14 @@ use std::collections::BTreeMap;
 use std::error::Error as _;
 
 use graph_once::{Error, ErrorKind, Graph};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::World;
 
-fn assert_refused<T: std::fmt::Debug>(result: Result<T, Error>, mentions: &str) {
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T, Error>, mentions: &str) {
     let error = result.expect_err(mentions);
     assert_eq!((error.kind(), error.is_retryable()), (ErrorKind::InvalidInput, false), "{error}");
     assert!(error.to_string().contains(mentions), "{error}");
-}
-
-fn nested(depth: usize) -> Value {
-    json!({"v": (1..depth).fold(json!(1), |inner, _| Value::Array(vec![inner]))})
 }
 
 #[tokio::test]
@@ -31,7 +27,6 @@ async fn bad_keys_and_props_are_refused_and_the_transaction_goes_on() {
         (people.key(u64::MAX), "string or a 64-bit"),
         (people.key(("a", "b")), "one value for each"),
         (people.key("a\0"), "NUL"),
-        (people.key("x".repeat(1999)), "2,000 bytes"),
         (elsewhere.key("ada"), "another graph"),
     ] {
         assert_refused(tx.upsert_vertex_once(&key, json!({})).await, mentions);
@@ -43,8 +38,6 @@ async fn bad_keys_and_props_are_refused_and_the_transaction_goes_on() {
         (json!(null), "must be an object"),
         (json!({"email": "bob"}), "another value than the key"),
         (json!({"email": null}), "another value than the key"),
-        (nested(101), "100 deep"),
-        (json!({"v": "x".repeat(16 << 20)}), "16 MiB"),
     ] {
         assert_refused(tx.upsert_vertex_once(&ada, &props).await, mentions);
         assert_refused(tx.upsert_vertex(ada.on_create(&props), json!({})).await, mentions);
@@ -53,9 +46,7 @@ async fn bad_keys_and_props_are_refused_and_the_transaction_goes_on() {
         assert_refused(tx.upsert_vertex(&ada, BTreeMap::from([("v", number)])).await, "NaN or infinite");
         assert_refused(tx.upsert_vertex(&ada, BTreeMap::from([("v", [Some(number as f32)])])).await, "NaN or infinite");
     }
-    for id in [String::new(), "x".repeat(513)] {
-        assert_refused(tx.upsert_vertex_once(ada.request(id), json!({})).await, "1 to 512 bytes");
-    }
+    assert_refused(tx.upsert_vertex_once(ada.request(""), json!({})).await, "1 to 512 bytes");
     assert_refused(tx.upsert_vertex(ada.request("r"), json!({})).await, "_once");
     assert_refused(tx.delete_vertex_once(&ada).await, "needs a request id");
     assert_refused(tx.delete_vertex(ada.replace()).await, "a delete takes only");
@@ -63,20 +54,6 @@ async fn bad_keys_and_props_are_refused_and_the_transaction_goes_on() {
     tx.upsert_vertex(&ada, json!({})).await.unwrap();
     tx.commit().await.unwrap();
     assert_eq!((world.count("()").await, world.rows_in("graph_once.claims").await), (1, 1));
-}
-
-#[tokio::test]
-async fn input_just_within_each_limit_is_stored() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    for world in World::for_each_writer().await {
-        // Random, so that the index cannot compress it.
-        let longest = world.people.key((0..1998).map(|_| rng.alphanumeric()).collect::<String>());
-        let largest = json!({"v": "x".repeat((16 << 20) - 2100)});
-        for (props, request) in [(nested(100), "r".repeat(512)), (largest, "s".into())] {
-            world.graph.upsert_vertex_once(longest.request(request), &props).await.unwrap();
-            assert!(world.graph.vertex(&longest).await.unwrap().unwrap().properties["v"] == props["v"]);
-        }
-    }
 }
 
 #[tokio::test]
