@@ -29,16 +29,22 @@ impl Locks {
         locks
     }
 
-    /// What `statements` need, unless they already take it in order by themselves.
+    /// What `statements` need, but for what they already take in order by themselves.
     pub fn ahead_of(statements: &[Vec<usize>], writes: &[&Write]) -> Option<Self> {
-        if statements.len() < 2 || is_in_lock_order(statements, writes) {
+        let in_turn = || statements.iter().flatten().map(|&index| writes[index]);
+        let is_edge = |write: &&Write| write.key.endpoints.is_some();
+        let are_vertex_upserts = in_turn().all(|write| write.upsert.is_some() && !is_edge(&write));
+        if statements.len() < 2 || (are_vertex_upserts && in_turn().is_sorted_by_key(|write| write.key.lock_order())) {
             return None;
         }
         let mut locks = Self::default();
         for write in writes {
-            let is_vertex_delete = write.upsert.is_none() && write.key.endpoints.is_none();
-            let mode = if is_vertex_delete { Mode::VertexDelete } else { Mode::Upsert };
-            locks.add(&write.key, mode);
+            let is_vertex_delete = write.upsert.is_none() && !is_edge(write);
+            locks.add(&write.key, if is_vertex_delete { Mode::VertexDelete } else { Mode::Upsert });
+        }
+        // Edges come after every vertex, so once the vertices are held they need only be in order among themselves.
+        if in_turn().filter(is_edge).is_sorted_by_key(|write| write.key.lock_order()) {
+            locks.0.retain(|&(is_edge, ..), _| !is_edge);
         }
         Some(locks)
     }
@@ -67,10 +73,4 @@ impl Locks {
         };
         locks.chunks(MAX_STATEMENT_LOCKS).map(call).collect()
     }
-}
-
-/// True of vertex upserts that come in order, and of nothing with an endpoint or a delete in it.
-fn is_in_lock_order(statements: &[Vec<usize>], writes: &[&Write]) -> bool {
-    writes.iter().all(|write| write.upsert.is_some() && write.key.endpoints.is_none())
-        && statements.iter().flatten().is_sorted_by_key(|&index| writes[index].key.lock_order())
 }

@@ -13,6 +13,8 @@ const MAX_STATEMENT_BYTES: usize = 4 << 20;
 struct Touched {
     written: usize,
     as_endpoint: usize,
+    /// By an edge that may create it. Such edges have the same effect in any order.
+    as_stub: usize,
 }
 
 /// The statements in the order to run them, each as indexes into `writes`.
@@ -57,11 +59,14 @@ fn into_groups(writes: &[&Write]) -> Vec<Vec<usize>> {
     for (index, write) in writes.iter().enumerate() {
         let last = |claim| touched.get(&claim).copied().unwrap_or_default();
         let own = last(write.key.claim);
-        let mut earliest = own.written.max(own.as_endpoint);
+        let mut earliest = own.written.max(own.as_endpoint).max(own.as_stub);
         for endpoint in write.key.endpoints() {
             let endpoint = last(endpoint.claim);
-            earliest =
-                earliest.max(endpoint.written).max(if write.creates_endpoints { endpoint.as_endpoint } else { 0 });
+            earliest = earliest.max(endpoint.written).max(if write.creates_endpoints {
+                endpoint.as_endpoint
+            } else {
+                endpoint.as_stub
+            });
         }
         // A repeat finds the first one's receipt only from a later statement.
         if let Some(group) = write.receipt.and_then(|receipt| receipts.get(&receipt.key)) {
@@ -80,10 +85,39 @@ fn into_groups(writes: &[&Write]) -> Vec<Vec<usize>> {
         touched.entry(write.key.claim).or_default().written = group;
         for endpoint in write.key.endpoints() {
             let endpoint = touched.entry(endpoint.claim).or_default();
-            let last = if write.creates_endpoints { &mut endpoint.written } else { &mut endpoint.as_endpoint };
+            let last = if write.creates_endpoints { &mut endpoint.as_stub } else { &mut endpoint.as_endpoint };
             *last = group.max(*last);
         }
         receipts.extend(write.receipt.map(|receipt| (receipt.key, group)));
     }
     groups
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::value::{EdgeLabel, GraphId, Label, Shape, VertexLabel};
+    use crate::write::Batch;
+
+    #[test]
+    fn interleaved_labels_around_a_hub_need_one_statement_each() {
+        let graph = Arc::new(GraphId { id: Digest([0; 16]), name: "graph".into() });
+        let label =
+            |id, shape, key_names| Arc::new(Label { graph: graph.clone(), id, name: "L".into(), shape, key_names });
+        let people = VertexLabel(label(1, Shape::Vertex, vec!["k".into()]));
+        let edges = [2, 3].map(|id| EdgeLabel(label(id, Shape::Edge, Vec::new())));
+        let mut batch = Batch::new();
+        for number in 1..=100 {
+            batch.upsert_vertex(people.key(number), json!({}));
+            for label in &edges {
+                batch.upsert_edge(label.key(&people.key(number), &people.key(0)).create_endpoints(), json!({}));
+            }
+        }
+        let writes: Vec<_> = batch.writes.iter().flatten().collect();
+        assert_eq!(into_statements(&writes).iter().map(Vec::len).collect::<Vec<_>>(), [100; 3]);
+    }
 }

@@ -31,17 +31,14 @@ fn source(path: &Path) -> String {
 #[test]
 fn the_guide_lists_exactly_the_metrics_and_events_in_the_code() {
     let code = source(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
-    let calls = |macros: &[&str]| -> Vec<&str> {
-        macros.iter().flat_map(|name| code.split(name).skip(1)).map(|call| call.split(");").next().unwrap()).collect()
+    // The `nth` string in each call of these macros.
+    let strings = |macros: &[&str], nth: usize| -> BTreeSet<String> {
+        let calls = macros.iter().flat_map(|name| code.split(name).skip(1));
+        calls.map(|call| call.split('"').nth(nth * 2 + 1).unwrap().to_owned()).collect()
     };
-    let metrics = calls(&["count!(", "measure!("]).into_iter().filter_map(|call| call.split('"').nth(1));
-    assert_eq!(
-        metrics.filter(|name| name.starts_with("graph_once_")).map(str::to_owned).collect::<BTreeSet<_>>(),
-        listed("## Metrics")
-    );
-    let levels = ["tracing::trace!(", "tracing::debug!(", "tracing::info!(", "tracing::warn!(", "tracing::error!("];
-    let events = calls(&levels).into_iter().map(|call| call.rsplit('"').nth(1).unwrap().to_owned());
-    assert_eq!(events.collect::<BTreeSet<_>>(), listed("## Events"));
+    assert_eq!(strings(&[" count!(", " measure!("], 0), listed("## Metrics"));
+    // The first is the target.
+    assert_eq!(strings(&["::trace!(", "::debug!(", "::info!(", "::warn!(", "::error!("], 1), listed("## Events"));
 }
 
 type Fields = BTreeMap<String, String>;
