@@ -6,6 +6,7 @@ use std::time::Duration;
 use deadpool_postgres::Pool;
 
 use super::group::Committer;
+use super::publisher::Publisher;
 use super::sweep::Sweeper;
 use super::{Engine, Graph, Shared};
 use crate::db::{Db, Timeouts};
@@ -132,7 +133,12 @@ impl GraphBuilder {
         let engine = self.engine(db).await?;
         let id = schema::open_graph(&engine.db, name).await?;
         let sweeper = self.sweep_interval.map(|interval| Sweeper::start(engine.clone(), interval));
-        let shared = Shared { committer: Committer::new(engine.clone()), engine, _sweeper: sweeper };
+        let shared = Shared {
+            committer: Committer::new(engine.clone()),
+            publisher: Publisher::new(engine.clone()),
+            engine,
+            _sweeper: sweeper,
+        };
         Ok(Graph { shared: Arc::new(shared), id })
     }
 }

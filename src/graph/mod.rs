@@ -8,6 +8,7 @@ mod group;
 mod labels;
 mod once;
 mod publish;
+mod publisher;
 mod reads;
 pub(crate) mod retry;
 mod sql;
@@ -61,6 +62,7 @@ pub struct Graph {
 struct Shared {
     engine: Engine,
     committer: Arc<group::Committer>,
+    publisher: Arc<publisher::Publisher>,
     _sweeper: Option<sweep::Sweeper>,
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Engine, Graph, GraphTx};
 use crate::db::{Call, Rows, Step, wait_millis};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Advance, CHANGES_PREFIX, Draft, Publication, Published, Topic, TopicDeclaration};
 use crate::telemetry::count;
 use crate::value::name;
@@ -79,11 +79,10 @@ macro_rules! publishing {
         /// Publishes all of the drafts in order, or none. The error of a bad one has its
         /// [`write_index`](Error::write_index).
         pub async fn publish_all(self: $receiver, drafts: &[Draft]) -> Result<Vec<Published>> {
-            let (operation, settings) = (self.graph().operation("publish"), self.graph().engine().settings);
+            let operation = self.graph().operation("publish");
             operation.record("writes", drafts.len());
             let publish = async {
-                let publication = Publication::new(drafts, settings.wait, settings.retention)?;
-                let results = publication.results(&self.send_messages(&publication.steps()).await?)?;
+                let results = self.send_drafts(drafts).await?;
                 let new = results.iter().filter(|&&result| result == Published::New).count();
                 count!("graph_once_published_total", new as u64, "outcome" => "new");
                 count!("graph_once_published_total", (results.len() - new) as u64, "outcome" => "duplicate");
@@ -115,8 +114,27 @@ impl Graph {
 
     publishing!(&Self);
 
-    async fn send_messages(&self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
-        self.engine().retrying(|| self.engine().commit(steps, &[], true)).await
+    async fn send_drafts(&self, drafts: &[Draft]) -> Result<Vec<Published>> {
+        let shared = match drafts {
+            [draft] if draft.is_small() => self.shared.publisher.submit(draft.clone()).await,
+            _ => return self.send_alone(drafts).await,
+        };
+        match shared {
+            Ok(published) => Ok(vec![published]),
+            // A later failure does not show that the group's failed too.
+            Err(first) if first.kind() == ErrorKind::OutcomeUnknown => self.send_alone(drafts).await.or(Err(first)),
+            Err(_) => self.send_alone(drafts).await,
+        }
+    }
+
+    async fn send_alone(&self, drafts: &[Draft]) -> Result<Vec<Published>> {
+        let (engine, publication) = (self.engine(), self.plan_publication(drafts)?);
+        let steps = publication.steps();
+        publication.results(&engine.retrying(|| engine.commit(&steps, &[], true)).await?)
+    }
+
+    fn plan_publication<'a>(&self, drafts: &'a [Draft]) -> Result<Publication<'a>> {
+        Publication::new(drafts, self.engine().settings.wait, self.engine().settings.retention)
     }
 
     /// The position that [`GraphTx::advance_cursor`] last committed for `stream`: where to go on reading after.
@@ -137,8 +155,9 @@ impl Graph {
 impl GraphTx<'_> {
     publishing!(&mut Self);
 
-    async fn send_messages(&mut self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
-        self.run(steps).await
+    async fn send_drafts(&mut self, drafts: &[Draft]) -> Result<Vec<Published>> {
+        let publication = self.graph.plan_publication(drafts)?;
+        publication.results(&self.run(&publication.steps()).await?)
     }
 
     /// Moves this graph's cursor for an outside stream, such as a Kafka partition, forward to `position`.

@@ -60,6 +60,11 @@ impl Draft {
         Self(Encoded::new(topic, partition_key, id, &payload))
     }
 
+    /// Whether it is valid, and small enough to share a statement with a thousand others.
+    pub(crate) fn is_small(&self) -> bool {
+        self.0.as_ref().is_ok_and(|it| it.size() <= 16 << 10)
+    }
+
     /// Adds data about the message, such as a trace id. It is not compared on a repeat.
     pub fn metadata(self, metadata: impl Serialize) -> Self {
         Self(self.0.and_then(|it| Ok(Encoded { metadata: Some(to_json_text("the metadata", &metadata)?), ..it })))

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures_util::future::join_all;
 use graph_once::consumer::Start;
 use graph_once::log::{Draft, Published};
 use graph_once::{ErrorKind, Graph};
@@ -124,6 +125,24 @@ async fn a_batch_of_several_statements_keeps_its_order() {
     let (world, topic) = world_with_topic(1).await;
     publish(&world.graph, &topic, (0..2500).chain([7])).await;
     assert_eq!(numbers(&read(&world.graph, &topic).await), Vec::from_iter(0..2500));
+}
+
+#[tokio::test]
+async fn callers_share_commits_and_an_id_that_is_held_keeps_only_its_own_caller_waiting() {
+    let (world, topic) = world_with_topic(1).await;
+    let publish = async |n: i64| world.graph.publish(&topic, "key", &n.to_string(), n).await.unwrap();
+    let results = join_all((0..100).chain([7]).map(publish)).await;
+    assert_eq!(results.iter().filter(|&&result| result != Published::New).collect::<Vec<_>>(), [&SAME]);
+    assert!(world.number("SELECT count(DISTINCT xmin::text) FROM graph_once.messages").await <= 2);
+
+    let mut holder = world.graph.begin().await.unwrap();
+    holder.publish(&topic, "key", "100", "first").await.unwrap();
+    let others = async {
+        assert_eq!(join_all((101..110).map(publish)).await, [Published::New; 9]);
+        holder.commit().await.unwrap();
+    };
+    assert_eq!(tokio::join!(publish(100), others).0, OTHER);
+    assert_eq!(read(&world.graph, &topic).await.len(), 110);
 }
 
 #[tokio::test]
