@@ -126,6 +126,8 @@ CREATE FUNCTION graph_once.open_topic(topic_name text, partition_count integer, 
 LANGUAGE plpgsql AS $$
 DECLARE
   opened graph_once.topics;
+  graph_id uuid;
+  part integer;
 BEGIN
   IF NOT EXISTS (SELECT FROM graph_once.topics WHERE name = topic_name) THEN
     WITH made AS (
@@ -138,24 +140,26 @@ BEGIN
   IF opened.retention <> keep_ms * interval '1 ms' THEN
     UPDATE graph_once.topics SET retention = keep_ms * interval '1 ms' WHERE id = opened.id;
   END IF;
+
+  -- A graph that takes over a dropped one's name takes over its topic, which then begins anew.
+  IF topic_name LIKE 'changes:%' THEN
+    graph_id := (SELECT id FROM graph_once.live_graphs WHERE name = substr(topic_name, length('changes:') + 1));
+  END IF;
+  IF graph_id IS NOT NULL AND graph_id IS DISTINCT FROM opened.graph THEN
+    UPDATE graph_once.topics SET graph = graph_id WHERE id = opened.id AND graph IS DISTINCT FROM graph_id;
+    IF FOUND THEN
+      FOR part IN SELECT id FROM graph_once.partitions WHERE topic = opened.id ORDER BY id LOOP
+        PERFORM graph_once.lock_partition(part);
+        WHILE graph_once.sequence_arrivals(part) LOOP END LOOP;
+        UPDATE graph_once.partitions SET origin = head WHERE id = part;
+      END LOOP;
+    END IF;
+  END IF;
   RETURN opened;
 END $$;
 
--- A graph that takes over a dropped one's name takes over its topic, which then begins anew.
 CREATE FUNCTION graph_once.open_change_topic(graph_id uuid) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  opened graph_once.topics := graph_once.open_topic((SELECT 'changes:' || name FROM graph_once.graphs WHERE id = graph_id), 1, NULL);
-  part integer;
-BEGIN
-  IF opened.graph IS DISTINCT FROM graph_id THEN
-    FOR part IN SELECT id FROM graph_once.partitions WHERE topic = opened.id ORDER BY id LOOP
-      WHILE graph_once.sequence_arrivals(part) LOOP END LOOP;
-      UPDATE graph_once.partitions SET origin = head WHERE id = part;
-    END LOOP;
-    UPDATE graph_once.topics SET graph = graph_id WHERE id = opened.id;
-  END IF;
-END $$;
+LANGUAGE sql AS $$ SELECT graph_once.open_topic('changes:' || name, 1, NULL) FROM graph_once.graphs WHERE id = graph_id $$;
 
 -- Lists new messages of one partition, in order.
 CREATE FUNCTION graph_once.arrive(topic_id uuid, partition_number integer, new_keys uuid[], at timestamptz, keep_ms bigint)

@@ -6,6 +6,8 @@ use super::failure::Advice;
 use crate::error::{Error, Result};
 use crate::graph::retry::Backoff;
 
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
+
 /// How a failing message is retried. Pauses double, with jitter, from `min` to `max`.
 ///
 /// ```
@@ -36,8 +38,8 @@ impl Default for Retry {
 
 impl Retry {
     pub(crate) fn check(&self) -> Result<()> {
-        if self.min.is_zero() || self.min > self.max || self.max_tries == 0 {
-            return Err(Error::invalid("a retry needs min above zero and not above max, and max_tries of at least 1"));
+        if self.min.is_zero() || self.min > self.max || self.max > YEAR || self.max_tries == 0 {
+            return Err(Error::invalid("a retry needs 0 < min <= max <= 1 year, and max_tries of at least 1"));
         }
         Ok(())
     }

@@ -161,6 +161,7 @@ async fn a_graph_that_is_made_again_begins_its_topic_anew_and_old_subscriptions_
         .await
         .unwrap();
     let graph = Graph::connect(world.database.url(), "social").await.unwrap();
+    assert_eq!(changes(&graph).await, []);
     let people = graph.vertex_label("Person", ["email"]).change_events(true).await.unwrap();
     graph.upsert_vertex(people.key("bob"), json!({})).await.unwrap();
     assert_eq!(summaries(&graph).await, ["created Person bob 1"]);

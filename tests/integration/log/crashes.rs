@@ -11,6 +11,7 @@ use tokio::process::{Child, Command};
 
 use super::projections::superstitious;
 use super::{MOMENT, applied, caught_up, copier, publish, status, with_topic, world_with_topic};
+use crate::support::container::docker;
 use crate::support::{World, eventually, plain_client};
 
 /// Set for a copy of the test binary that is to be a consumer process.
@@ -91,11 +92,6 @@ async fn consumers_killed_at_random_leave_counts_exact_and_no_message_unseen() {
     assert_eq!(witnessed, Vec::from_iter(0..total));
 }
 
-async fn docker(arguments: &[&str]) {
-    let output = Command::new("docker").args(arguments).output().await.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn paused_and_halted_projections_come_back_so_after_postgres_is_killed() {
     let server = TestServer::start(Image::from_env(), &["fsync=off"]).await.unwrap();
@@ -115,11 +111,11 @@ async fn paused_and_halted_projections_come_back_so_after_postgres_is_killed() {
     publish(&graph, &topic, 12..15).await;
     running[0].until(ConsumerState::Halted).await;
 
-    docker(&["kill", server.container()]).await;
+    docker(&["kill", server.container()]);
     for consumer in &running {
         assert_eq!(consumer.until(ConsumerState::Disconnected).await, ConsumerState::Disconnected);
     }
-    docker(&["start", server.container()]).await;
+    docker(&["start", server.container()]);
     server.wait_until_ready().await.unwrap();
     for (consumer, state) in running.into_iter().zip(states) {
         eventually("the consumer to come back", async || consumer.state() == state).await;
