@@ -38,3 +38,11 @@ pub(crate) use {
     handler::{InTx, erase_in_tx, guarded},
     store::{Subscription, as_refusal},
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../guides/outbox.md")]
+mod outbox_guide {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../guides/projections.md")]
+mod projections_guide {}

@@ -23,3 +23,7 @@ pub(crate) fn millis(time: std::time::Duration) -> i64 {
     const CENTURY: i64 = 100 * 365 * 86_400_000;
     i64::try_from(time.as_millis()).map_or(CENTURY, |millis| millis.min(CENTURY))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../guides/log.md")]
+mod guide {}

@@ -37,3 +37,7 @@ const SIGNATURE_HEADER: &str = "webhook-signature";
 fn unix_time() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../guides/webhooks.md")]
+mod guide {}
