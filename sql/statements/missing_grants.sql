@@ -1,4 +1,5 @@
 -- The GRANTs that role $1, or else the current one, needs to write to every graph and lacks.
+-- guides/operations.md lists the same.
 WITH who AS (
   SELECT coalesce($1::name, current_user) AS name
 ), schemas AS (
@@ -7,17 +8,22 @@ WITH who AS (
     OR EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relname = '_ag_label_vertex')
 ), needed AS (
   SELECT c.oid, s.nspname, c.relname, c.relkind = 'S' AS is_sequence, CASE
-    WHEN c.relkind = 'S' THEN ARRAY['USAGE']
-    WHEN c.relkind = 'v' OR (s.nspname = 'graph_once' AND c.relname = 'migrations') THEN ARRAY['SELECT']
-    ELSE ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE'] END AS rights
+    WHEN s.nspname = 'ag_catalog' THEN NULL
+    WHEN s.nspname = 'graph_once' THEN CASE
+      WHEN c.relname IN ('migrations', 'graphs', 'labels', 'live_graphs', 'live_labels') THEN '{SELECT}'
+      WHEN c.relname = 'claims' THEN '{SELECT, INSERT, UPDATE}'
+      WHEN c.relname = 'receipts' THEN '{SELECT, INSERT, UPDATE, DELETE}'
+      WHEN c.relname = 'sweeps' THEN '{SELECT, UPDATE}'
+      -- $2 says that some label publishes change events.
+      WHEN $2 AND c.relname IN ('topics', 'partitions') THEN '{SELECT}'
+      WHEN $2 AND c.relname IN ('messages', 'arrivals') THEN '{INSERT}'::text[] END
+    -- Markers are never drawn from.
+    WHEN c.relkind = 'S' AND c.relname NOT LIKE 'graph_once:%' AND c.relname <> '_label_id_seq' THEN '{USAGE}'
+    -- A parent table would be a way around its children's row policies.
+    WHEN c.relkind = 'r' AND NOT EXISTS (
+      SELECT FROM pg_catalog.pg_inherits i JOIN pg_catalog.pg_class child ON child.oid = i.inhrelid
+      WHERE i.inhparent = c.oid AND child.relrowsecurity) THEN '{SELECT, INSERT, UPDATE, DELETE}' END AS rights
   FROM schemas s JOIN pg_catalog.pg_class c ON c.relnamespace = s.oid
-  WHERE CASE
-    WHEN s.nspname = 'ag_catalog' OR c.relispartition THEN false
-    -- Markers are never drawn from, and an identity column needs no right on its sequence.
-    WHEN c.relkind = 'S' THEN c.relname NOT LIKE 'graph_once:%' AND c.relname <> '_label_id_seq'
-      AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'i')
-    WHEN s.nspname = 'graph_once' THEN c.relkind IN ('r', 'p', 'v') AND c.relname <> 'repairs'
-    ELSE c.relkind = 'r' END
 ), lacking AS (
   SELECT nspname, relname, is_sequence, string_agg(wanted, ', ' ORDER BY place) AS rights
   FROM who, needed, unnest(rights) WITH ORDINALITY listed (wanted, place)

@@ -7,6 +7,7 @@ AS $merge$
 DECLARE
   sample_ids graphid[] := samples::text[]::graphid[];
   vertex_ids graphid[];
+  start_ids graphid[];
   keys text[];
   vertex_copies graph_once.copy[];
   edge_copies graph_once.copy[];
@@ -78,10 +79,11 @@ BEGIN
     SELECT ROW(id, kept, copies, home, label, key, properties, start_id, end_id, new_start_id, new_end_id)::graph_once.copy
     FROM counted WHERE copies > 1 OR start_id <> new_start_id OR end_id <> new_end_id);
   removed := ARRAY(SELECT id FROM unnest(edge_copies) WHERE id <> kept);
+  start_ids := ARRAY(SELECT DISTINCT start_id FROM unnest(edge_copies));
 
-  -- Copies go first, or a unique index would refuse the moves.
+  -- Copies go first, or a unique index would refuse the moves. AGE indexes an edge's ends, and not its id.
   PERFORM graph_once.save_copies({{graph_name}}, edge_copies);
-  DELETE FROM {{edges}} WHERE id = ANY (removed);
+  DELETE FROM {{edges}} WHERE id = ANY (removed) AND start_id = ANY (start_ids);
   GET DIAGNOSTICS edges = ROW_COUNT;
   PERFORM graph_once.check_count(edges::integer, cardinality(removed));
   WITH results AS (
@@ -89,7 +91,7 @@ BEGIN
     JOIN (SELECT kept, graph_once.merged(properties ORDER BY id) AS after FROM unnest(edge_copies) GROUP BY kept) m ON m.kept = c.id
   ), changed AS (
     UPDATE {{edges}} e SET start_id = r.new_start_id, end_id = r.new_end_id, properties = r.after FROM results r
-    WHERE e.id = ANY (ARRAY(SELECT id FROM results)) AND e.id = r.id
+    WHERE e.id = ANY (ARRAY(SELECT id FROM results)) AND e.start_id = ANY (start_ids) AND e.id = r.id
   ), endpoints AS MATERIALIZED (
     SELECT * FROM graph_once.vertex_claims({{graph_id}},
       ARRAY(SELECT DISTINCT unnest(ARRAY[new_start_id, new_end_id]) FROM results WHERE copies > 1))

@@ -209,6 +209,7 @@ async fn has_stale_oid(session: &mut Session<'_>, graph: &str) -> Result<bool> {
     );
     match session.script(&probe).await {
         Err(error) if error.sqlstate() == Some("42704") => Ok(true),
+        Err(error) if error.sqlstate() == Some("42501") => Ok(false),
         matched => matched.map(|()| false),
     }
 }

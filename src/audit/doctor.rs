@@ -40,10 +40,14 @@ impl Admin {
                 postgres_version: versions.value()?,
                 age_version: versions.first()?.try_get(1)?,
                 schema_version: None,
-                findings: missing_grants(&mut session, role).await?.into_iter().collect(),
+                findings: Vec::new(),
             };
-            let lacks_rights = role.is_none() && !diagnosis.findings.is_empty();
-            match examine(&mut session, &mut diagnosis).await {
+            let examined = examine(&mut session, &mut diagnosis).await;
+            let grants =
+                missing_grants(&mut session, role, examined.as_ref().is_ok_and(|&has_events| has_events)).await?;
+            let lacks_rights = role.is_none() && grants.is_some();
+            diagnosis.findings.extend(grants);
+            match examined {
                 Err(error) if !(lacks_rights && error.sqlstate() == Some("42501")) => Err(error),
                 _ => Ok(diagnosis),
             }
@@ -52,8 +56,10 @@ impl Admin {
     }
 }
 
-async fn missing_grants(session: &mut Session<'_>, role: Option<&str>) -> Result<Option<Finding>> {
-    let call = Call::new(include_str!("../../sql/statements/missing_grants.sql")).bind(Type::TEXT, role);
+async fn missing_grants(session: &mut Session<'_>, role: Option<&str>, has_events: bool) -> Result<Option<Finding>> {
+    let call = Call::new(include_str!("../../sql/statements/missing_grants.sql"))
+        .bind(Type::TEXT, role)
+        .bind(Type::BOOL, has_events);
     let grants: Result<Vec<String>, _> = session.call(&call).await?.0.iter().map(|row| row.try_get(0)).collect();
     let grants = grants?;
     let message = "the role lacks rights that writers need; have their owner or a superuser grant them";
@@ -61,18 +67,20 @@ async fn missing_grants(session: &mut Session<'_>, role: Option<&str>) -> Result
     Ok((!grants.is_empty()).then(|| finding.counting(grants.len() as i64, Vec::new())))
 }
 
-async fn examine(session: &mut Session<'_>, diagnosis: &mut Diagnosis) -> Result<()> {
+/// Adds every fault but missing rights, and says whether any label has change events.
+async fn examine(session: &mut Session<'_>, diagnosis: &mut Diagnosis) -> Result<bool> {
     let survey = Survey::take(session).await?;
     diagnosis.schema_version = Some(survey.schema_version).filter(|&version| version > 0);
     let usable = survey.server().and_then(|_| diagnosis.schema_version.map_or(Ok(()), schema::check_version));
     if let Err(error) = usable {
         // Lacking the right to use AGE is among the grants.
         diagnosis.findings.extend((survey.age_version.is_none() || survey.may_use_age).then(|| version_fault(&error)));
-        return Ok(());
+        return Ok(false);
     }
     diagnosis.findings.extend(diagnosis.schema_version.is_none().then(|| version_fault(&not_installed())));
-    diagnosis.findings.extend(Catalog::read(session, None).await?.findings(session).await?);
-    Ok(())
+    let catalog = Catalog::read(session, None).await?;
+    diagnosis.findings.extend(catalog.findings(session).await?);
+    Ok(catalog.declared().any(|declared| declared.has_change_events))
 }
 
 /// A setup error reads "what is wrong: what to do".

@@ -127,7 +127,7 @@ impl Admin {
             .value("merge", &function)
             .value("graph_id", format!("'{}'::uuid", graph.id.hex()))
             .value("graph_name", quote_literal(&graph.name))
-            .value("edges", graph.qualify("_ag_label_edge"))
+            .value("edges", if label.shape.is_edge() { label.table() } else { graph.qualify("_ag_label_edge") })
             .value("label_id", label.id)
             .value("table", label.table())
             .value("first_column", key_columns(label).swap_remove(0))

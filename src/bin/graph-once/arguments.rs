@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use graph_once::load::ColumnType;
 
+use crate::endpoints::Endpoint;
 use crate::subscriptions::{DeadLetter, Subscription};
 
 const EXIT_CODES: &str = "\
@@ -75,6 +76,9 @@ pub enum Command {
     /// List, retry or discard the messages that a subscription gave up on
     #[command(subcommand)]
     DeadLetter(DeadLetter),
+    /// List, add, change or remove webhook endpoints
+    #[command(subcommand)]
+    Endpoint(Endpoint),
 }
 
 #[derive(Subcommand)]

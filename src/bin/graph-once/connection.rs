@@ -9,10 +9,12 @@ const PLACE: [(&str, &str); 5] =
     [("PGHOST", "host"), ("PGHOSTADDR", "hostaddr"), ("PGPORT", "port"), ("PGDATABASE", "dbname"), ("PGUSER", "user")];
 
 /// These also fill in what a URL leaves out.
-const MANNER: [(&str, &str); 7] = [
+const MANNER: [(&str, &str); 9] = [
     ("PGPASSWORD", "password"),
     ("PGSSLMODE", "sslmode"),
     ("PGSSLROOTCERT", "sslrootcert"),
+    ("PGSSLCERT", "sslcert"),
+    ("PGSSLKEY", "sslkey"),
     ("PGOPTIONS", "options"),
     ("PGAPPNAME", "application_name"),
     ("PGCONNECT_TIMEOUT", "connect_timeout"),

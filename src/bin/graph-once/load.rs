@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use crate::arguments::{Entities, File};
-use crate::output::{Exit, Failure, Report, warn};
+use crate::output::{Failure, Report, warn};
 
 pub async fn run(url: &str, graph: &str, entities: Entities) -> Result<Report, Failure> {
     let (load, file) = match entities {
@@ -21,10 +21,11 @@ pub async fn run(url: &str, graph: &str, entities: Entities) -> Result<Report, F
         }
     };
     let File { path, types, rejects, encoding, delimiter, header_line, decimal_comma, connections, .. } = file;
-    let (input, progress) = open_input(&path).map_err(|error| file_failure(&path, &error))?;
+    let (input, progress) = open_input(&path).map_err(|error| Failure::in_file(&path, &error))?;
     let mut load = types.into_iter().fold(load, |load, (column, stated)| load.column_type(&column, stated));
     if let Some(path) = rejects {
-        let mut rejects = Rejects::create(&path, encoding.is_some()).map_err(|error| file_failure(&path, &error))?;
+        let mut rejects =
+            Rejects::create(&path, encoding.is_some()).map_err(|error| Failure::in_file(&path, &error))?;
         let progress = progress.clone();
         load = load.on_refused(move |row| {
             progress.suspend(|| warn(&format!("line {}: {}", row.line, row.error)));
@@ -61,10 +62,6 @@ fn counts(loaded: &Loaded) -> String {
 fn title_note(loaded: &Loaded) -> impl Iterator<Item = String> + use<> {
     let line = loaded.header_line.filter(|&line| line > 1);
     line.map(|line| format!("the header is on line {line}; what is above it was passed over")).into_iter()
-}
-
-fn file_failure(path: &Path, error: &io::Error) -> Failure {
-    Failure::new(Exit::BadInput, format!("{}: {error}", path.display()))
 }
 
 fn open_input(path: &Path) -> io::Result<(Box<dyn Read + Send>, ProgressBar)> {

@@ -3,6 +3,7 @@
 mod admin;
 mod arguments;
 mod connection;
+mod endpoints;
 mod load;
 mod output;
 mod subscriptions;
@@ -38,6 +39,7 @@ async fn run(arguments: Arguments) -> Result<Report, Failure> {
         Command::Status => admin::status(&url()?).await,
         Command::Sweep => output::busy("sweeping", admin::sweep(&url()?)).await,
         Command::Subscription(action) => action.run(&url()?).await,
+        Command::Endpoint(action) => action.run(&url()?).await,
         Command::DeadLetter(action) => action.run(&url()?).await,
     }
 }

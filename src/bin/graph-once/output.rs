@@ -1,6 +1,7 @@
 //! What the command prints, and its exit code.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -26,6 +27,10 @@ pub struct Failure {
 impl Failure {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
         Self { exit, kind: ErrorKind::InvalidInput.as_str(), message: message.into() }
+    }
+
+    pub fn in_file(path: &Path, error: &io::Error) -> Self {
+        Self::new(Exit::BadInput, format!("{}: {error}", path.display()))
     }
 }
 
@@ -103,10 +108,10 @@ fn printable(line: &str) -> String {
     line.chars().map(|c| if steers(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
-/// A connection string in the wrong place on the command line would be quoted back, password and all.
+/// A URL or a secret in the wrong place on the command line would be quoted back, password and all.
 fn without_secrets(message: String) -> String {
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
-    let secrets = arguments.filter(|it| (it.contains("://") && it.contains('@')) || it.contains("password="));
+    let secrets = arguments.filter(|it| ["://", "password=", "whsec_"].iter().any(|sign| it.contains(sign)));
     secrets.fold(message, |message, secret| {
         message.replace(&secret, "<hidden>").replace(&secret.escape_debug().to_string(), "<hidden>")
     })

@@ -74,7 +74,7 @@ pub struct Chosen {
     all: bool,
 }
 
-async fn connect(url: &str) -> Result<Subscriptions, Failure> {
+pub async fn connect(url: &str) -> Result<Subscriptions, Failure> {
     Ok(Admin::new(url)?.subscriptions().await?)
 }
 

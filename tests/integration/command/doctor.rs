@@ -52,6 +52,11 @@ async fn the_grants_that_doctor_prints_are_enough_to_write() {
     let superuser = bare_client(shell.database.admin_url()).await;
     superuser.batch_execute(own["findings"][0]["remedy"].as_str().unwrap()).await.unwrap();
     shell.run(&format!("doctor --url {url}")).await.expect(0, "no faults");
+    shell.graph().await.edge_label("ROAD").change_events(true).await.unwrap();
+    let for_events = shell.run(&format!("doctor --json --url {url}")).await.expect(1, "graph_once.messages").json();
+    superuser.batch_execute(for_events["findings"][0]["remedy"].as_str().unwrap()).await.unwrap();
+    let reads = "unnest(ARRAY['messages', 'endpoint_secrets']) t WHERE has_table_privilege";
+    assert_eq!(shell.rows_in(&format!("{reads}('{}', 'graph_once.' || t, 'SELECT')", other.name())).await, 0);
     shell.run(&format!("{LOAD_ROADS} --url {url}")).await.expect(0, "30 created");
     let graph = Graph::connect(&url, "social").await.unwrap();
     let towns = graph.vertex_label("Town", ["code"]).await.unwrap();

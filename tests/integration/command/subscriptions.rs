@@ -1,4 +1,4 @@
-//! Managing subscriptions and their dead letters.
+//! Managing subscriptions, dead letters and webhook endpoints.
 
 use graph_once::consumer::{Failure, Start};
 use graph_once::testing::drain;
@@ -56,4 +56,35 @@ async fn dead_letters_are_listed_retried_and_discarded() {
     shell.run("dead-letter retry mail --all").await.expect(0, "2 due");
     drain(&graph.worker("mail", &news, Start::Beginning, async |_| Ok(()))).await.unwrap();
     assert_eq!(shell.run("status --json").await.json()["subscriptions"][0]["dead_letters"], 0);
+}
+
+#[tokio::test]
+async fn an_endpoint_is_added_changed_and_removed() {
+    let shell = Shell::new().await;
+    shell.graph().await.change_topic().await.unwrap();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = listener.local_addr().unwrap();
+    let add =
+        format!("endpoint add crm http://{host}/token --topic changes:social --from now --label Town --kind created");
+    shell.run(&add).await.expect(3, "must begin with https://");
+    let add = format!("{add} --allow http,loopback");
+    let first = shell.run(&add).await.expect(0, "whsec_").out;
+
+    // Adding it again shows the secret that is in force.
+    let second = shell.run("endpoint rotate crm").await.expect(0, "whsec_").out;
+    assert!(second != first && shell.run(&add).await.out == second);
+    shell.save("secret", &first);
+    assert_eq!(shell.run("endpoint rotate crm --overlap 0 --secret-file secret").await.expect(0, "").out, "");
+    assert_eq!(shell.run(&add).await.out, first);
+    assert!(!shell.run(&format!("endpoint rotate crm {first}")).await.expect(2, "<hidden>").err.contains("whsec_"));
+
+    shell.run("subscription pause crm").await.expect(0, "paused");
+    assert!(!shell.run("endpoint list").await.expect(0, &format!("{host}  paused")).out.contains("token"));
+    shell.run("endpoint resume crm").await.expect(0, "resumed crm");
+    shell.run(&format!("endpoint set-url crm http://{host}/new --allow http,loopback")).await.expect(0, "moved crm");
+    let listed = &shell.run("endpoint list --json").await.json()["endpoints"][0];
+    let expected = json!([format!("http://{host}/new"), ["Town"], ["created"], "unattended"]);
+    assert_eq!(json!([listed["url"], listed["labels"], listed["kinds"], listed["status"]["state"]]), expected);
+    shell.run("endpoint remove crm").await.expect(0, "removed crm");
+    assert_eq!(shell.run("endpoint list --json").await.json(), json!({"endpoints": []}));
 }
