@@ -13,8 +13,8 @@ WITH dangling AS (
   SELECT id, tableoid AS home FROM {{edges}} WHERE id IN (SELECT id FROM dangling)
 --# end
 )
-SELECT c.relname::text AS label, count(*), (array_agg('id ' || e.id::text ORDER BY e.id))[:$1] AS examples
-FROM found e JOIN pg_class c ON c.oid = e.home
+SELECT c.relname::text AS label, count(*), array_agg('id ' || e.id::text ORDER BY e.id) FILTER (WHERE place <= $1) AS examples
+FROM (SELECT id, home, row_number() OVER (PARTITION BY home ORDER BY id) AS place FROM found) e JOIN pg_class c ON c.oid = e.home
 --# if remove
 CROSS JOIN saved
 --# end

@@ -1,2 +1,3 @@
--- The entities of a label that no guarded write can name.
-SELECT count(*), (array_agg('id ' || id::text ORDER BY id))[:$1] AS examples FROM ONLY {{table}} WHERE NOT {{has_usable_key}}
+-- The entities of a label that no guarded write can name: how many, and the first $1.
+WITH keyless AS (SELECT id FROM ONLY {{table}} WHERE NOT {{has_usable_key}})
+SELECT count(*), ARRAY(SELECT 'id ' || id::text FROM keyless ORDER BY id LIMIT $1) AS examples FROM keyless

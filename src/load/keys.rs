@@ -59,7 +59,10 @@ impl Mapper {
     pub fn write(&mut self, mut fields: Map<String, Value>) -> Result<Write> {
         let values = self.entity.read(&fields)?;
         let ends = match &mut self.ends {
-            Some([from, to]) => Some([from.read(&fields)?, to.read(&fields)?]),
+            Some([from, to]) => {
+                let start = from.agreeing_with(to).read(&fields)?;
+                Some([start, to.agreeing_with(from).read(&fields)?])
+            }
             None => None,
         };
         for name in &self.key_columns {
@@ -123,6 +126,14 @@ impl KeyReader {
         };
         let columns = names.iter().enumerate().map(column).collect::<Result<_>>()?;
         Ok(Self { label, columns })
+    }
+
+    /// Where both ends are of one empty label, the type that is settled first holds for both.
+    fn agreeing_with(&mut self, other: &Self) -> &mut Self {
+        for (own, other) in self.columns.iter_mut().zip(&other.columns).filter(|_| self.label.id == other.label.id) {
+            own.is_integer = own.is_integer.or(other.is_integer);
+        }
+        self
     }
 
     fn read(&mut self, fields: &Map<String, Value>) -> Result<Vec<Value>> {

@@ -122,6 +122,11 @@ async fn a_key_column_takes_the_type_of_the_keys_that_are_there() {
     shell.cypher("CREATE (:Text {code: 8})").await;
     load("Text", "code\n8\n").await.expect(3, "both integers and strings");
 
+    load("Stub", "code\n").await.expect(0, "0 created");
+    shell.save("input", "a,b:int\n1,2\n2,1\n");
+    shell.run("load social edges SAW input --from Stub:a --to Stub:b --create-endpoints").await.expect(0, "2 created");
+    assert_eq!(shell.vertices("Stub").await, json!([{"code": 1}, {"code": 2}]));
+
     shell.save("input", "a,b,year\n1,1,1999\n2,1,1999\n1,2,1999\n1,2,2000\n");
     let edges = "load social edges MET input --from Number:a --to Number:b --key year";
     shell.run(&format!("{edges} --undirected --type year:int")).await.expect(0, "3 created, 0 updated, 1 unchanged");
