@@ -1,3 +1,14 @@
+-- Locks every edge of the given vertices, and says whether they have any.
+-- In id order, or two deletes that share edges could deadlock.
+CREATE OR REPLACE FUNCTION {{lock_edges}}(vertex_ids ag_catalog.graphid[], wait text) RETURNS boolean LANGUAGE plpgsql
+SET search_path = ag_catalog, pg_temp SET enable_seqscan = off SET jit = off SET lock_timeout = '30s'
+AS $lock_edges$
+BEGIN
+  wait := set_config('lock_timeout', wait, true);
+  PERFORM FROM {{edges}} WHERE start_id = ANY (vertex_ids) OR end_id = ANY (vertex_ids) ORDER BY id FOR UPDATE;
+  RETURN FOUND;
+END $lock_edges$;
+
 -- Deletes every edge of the given vertices, under any label, and moves the guarded ones' claims on.
 -- The caller holds the vertices' claims, so no guarded writer is at work on these edges.
 CREATE OR REPLACE FUNCTION {{detach}}(vertex_ids ag_catalog.graphid[], retention_ms bigint) RETURNS void LANGUAGE plpgsql
@@ -9,9 +20,7 @@ BEGIN
   IF row_security_active({{edges_name}}::regclass) THEN
     RAISE insufficient_privilege USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
   END IF;
-  -- In id order, or two deletes that share edges could deadlock.
-  PERFORM FROM {{edges}} WHERE start_id = ANY (vertex_ids) OR end_id = ANY (vertex_ids) ORDER BY id FOR UPDATE;
-  IF NOT FOUND THEN RETURN; END IF;
+  IF NOT {{lock_edges}}(vertex_ids, current_setting('lock_timeout')) THEN RETURN; END IF;
 
   WITH gone AS (
     DELETE FROM {{edges}} WHERE start_id = ANY (vertex_ids) OR end_id = ANY (vertex_ids) RETURNING *

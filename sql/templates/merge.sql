@@ -21,7 +21,7 @@ BEGIN
   vertex_ids := ARRAY(SELECT DISTINCT unnest(ARRAY[start_id, end_id]) FROM ONLY {{table}} WHERE id = ANY (sample_ids));
 --# end
   SELECT array_agg(key) INTO keys FROM (
-    SELECT key, graph_once.lock_claims(ARRAY[claim], ARRAY[label], '{2}', wait_ms, 0)
+    SELECT key, graph_once.lock_claims(ARRAY[claim], ARRAY[label], '{3}', wait_ms, 0)
     FROM graph_once.vertex_claims({{graph_id}}, vertex_ids) ORDER BY label, claim) locked;
 
 --# if vertex

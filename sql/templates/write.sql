@@ -61,6 +61,7 @@ DECLARE
   start_ids graphid[];
   end_ids graphid[];
   endpoint_ids graphid[];
+  met_idle_claim boolean;
   may_stub boolean[];
   needs_stub boolean[];
 --# end
@@ -104,12 +105,18 @@ BEGIN
     -- Claim.
     wait := set_config('lock_timeout', wait_ms::text, true);
 --# if edge
-    PERFORM graph_once.lock_claims(
-      endpoint_claims, endpoint_labels, array_fill(0::smallint, ARRAY[cardinality(endpoint_claims)]), wait_ms, retention_ms);
+    met_idle_claim := graph_once.lock_claims(endpoint_claims, endpoint_labels,
+      array_fill((stub_props IS NOT NULL)::integer::smallint, ARRAY[cardinality(endpoint_claims)]), wait_ms, retention_ms);
     SELECT graph_once.find_vertices({{graph_name}}, endpoint_labels, endpoint_keys) INTO endpoint_ids;
+    IF met_idle_claim THEN
+      -- Vertices that another client made. From now on their claims are shared like any endpoint's.
+      UPDATE graph_once.claims c SET expires_at = NULL WHERE c.ctid = ANY (ARRAY(
+        SELECT (SELECT CASE WHEN idle.expires_at IS NOT NULL THEN idle.ctid END FROM graph_once.claims idle WHERE idle.key = endpoint_claims[n])
+        FROM generate_subscripts(endpoint_ids, 1) n WHERE endpoint_ids[n] > '0'));
+    END IF;
     IF stub_props IS NOT NULL AND '0' = ANY (endpoint_ids) THEN
       PERFORM graph_once.lock_claims(
-        array_agg(endpoint_claims[n]), array_agg(endpoint_labels[n]), array_agg(1::smallint), wait_ms, retention_ms)
+        array_agg(endpoint_claims[n]), array_agg(endpoint_labels[n]), array_agg(2::smallint), wait_ms, retention_ms)
       FROM unnest(array_positions(endpoint_ids, '0')) n;
       SELECT graph_once.find_vertices({{graph_name}}, endpoint_labels, endpoint_keys), ARRAY(
         SELECT (SELECT source_position IS NULL FROM graph_once.claims WHERE key = endpoint) FROM unnest(endpoint_claims) endpoint)
@@ -123,7 +130,7 @@ BEGIN
       END IF;
       -- The upsert below would not wait for those who are adding edges.
       PERFORM graph_once.lock_claims(claims, array_fill({{label_id}}, ARRAY[cardinality(claims)]),
-        array_fill(2::smallint, ARRAY[cardinality(claims)]), wait_ms, retention_ms);
+        array_fill(3::smallint, ARRAY[cardinality(claims)]), wait_ms, retention_ms);
     END IF;
 --# end
     -- Counts on one change to each entity, and is corrected below where that was wrong.
@@ -298,13 +305,15 @@ BEGIN
   END IF;
 
   IF deleted IS NOT NULL THEN
+    -- First, since row security shows a receipt only while its entity exists.
+    DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT claims[n] FROM unnest(deleted) n));
 --# if vertex
+    PERFORM graph_once.fence_deleted(ARRAY(SELECT claims[n] FROM unnest(deleted) n));
     PERFORM {{detach}}(ARRAY(SELECT ids[n] FROM unnest(deleted) n), retention_ms);
 --# end
     DELETE FROM ONLY {{table}} WHERE ctid = ANY (ARRAY(SELECT row_ids[n] FROM unnest(deleted) n));
     GET DIAGNOSTICS i = ROW_COUNT;
     PERFORM graph_once.check_count(i, cardinality(deleted));
-    DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT claims[n] FROM unnest(deleted) n));
   END IF;
 
   -- Record.

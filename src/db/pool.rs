@@ -60,7 +60,11 @@ impl Db {
     }
 
     pub async fn session(self: &Arc<Self>) -> Result<Session<'static>> {
-        let object = match timeout(self.timeouts.connection, self.pool.get()).await {
+        self.session_within(self.timeouts.connection).await
+    }
+
+    pub async fn session_within(self: &Arc<Self>, wait: Duration) -> Result<Session<'static>> {
+        let object = match timeout(wait, self.pool.get()).await {
             Ok(Ok(object)) => object,
             Ok(Err(PoolError::Backend(error))) => return Err(connect_error(error)),
             Ok(Err(PoolError::Timeout(_))) | Err(_) => {

@@ -30,11 +30,20 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
     }
 }
 
+/// A data exception quotes the value that it stumbled on.
+fn safe_message(error: &DbError) -> String {
+    let message = error.message();
+    match message.find('"').zip(message.rfind('"')).filter(|_| error.code().code().starts_with("22")) {
+        Some((first, last)) => format!("{}\"..\"{}", &message[..first], &message[last + 1..]),
+        None => message.into(),
+    }
+}
+
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         if let Some(server) = error.as_db_error() {
             let (kind, advice) = meaning(server);
-            let report = ServerReport { sqlstate: server.code().code().into(), message: server.message().into() };
+            let report = ServerReport { sqlstate: server.code().code().into(), message: safe_message(server) };
             let message = format!("{advice} ({}: {})", report.sqlstate, report.message);
             return Error::new(kind, message).with_server_report(report);
         }
@@ -59,9 +68,7 @@ pub(crate) fn unknown_if_lost(error: Error, has_receipts: bool) -> Error {
     if error.kind() != ErrorKind::Connection {
         return error;
     }
-    let advice = match has_receipts {
-        true => "the commit's reply was lost; repeat the same request, which applies at most once",
-        false => "the commit's reply was lost; read the graph to see whether it happened, or use the _once forms",
-    };
+    let advice = "the commit's reply was lost; repeat the same request if this error is retryable, \
+                  and otherwise read the graph to see whether it happened";
     error.leads_to(ErrorKind::OutcomeUnknown, advice).with_retryable(has_receipts)
 }

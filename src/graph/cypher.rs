@@ -120,7 +120,7 @@ impl GraphTx<'_> {
         let run = async {
             let query = query?;
             if query.outline.may_write {
-                self.note_write(false);
+                self.note_unguarded_write();
             }
             self.note_traversal();
             let reply = self.call(&query.call).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tracing::Span;
 
 use super::retry::Tries;
-use crate::db::{Call, Db, Rows, Step, unknown_if_lost};
+use crate::db::{Call, Db, Rows, Session, Step, unknown_if_lost};
 use crate::error::{Error, Result};
 use crate::schema::Server;
 use crate::value::GraphId;
@@ -30,6 +30,16 @@ impl Engine {
     ///
     /// A lost reply is `OutcomeUnknown`, and retryable if `has_receipts`.
     pub async fn commit(&self, steps: &[Step<'_>], written: &[&GraphId], has_receipts: bool) -> Result<Vec<Rows>> {
+        self.commit_on(self.db.session().await?, steps, written, has_receipts).await
+    }
+
+    pub async fn commit_on(
+        &self,
+        mut session: Session<'_>,
+        steps: &[Step<'_>],
+        written: &[&GraphId],
+        has_receipts: bool,
+    ) -> Result<Vec<Rows>> {
         let refreshes: Vec<_> = written.iter().filter_map(|graph| self.refresh_sql(graph)).map(Call::new).collect();
         let is_wrapped = steps.len() > 1 || !self.server.defaults_to_read_committed;
         let wrap = |sql| is_wrapped.then_some(Step::Script(sql));
@@ -38,7 +48,6 @@ impl Engine {
         let committed_after = all.len();
         all.extend(refreshes.iter().map(Step::Call));
 
-        let mut session = self.db.session().await?;
         session.mark_committing();
         let mut replies = session.pipeline(&all).await?;
         if is_wrapped && replies[committed_after - 1].is_err() {

@@ -16,7 +16,7 @@ use super::retry::Tries;
 use crate::error::{Error, ErrorKind, Result};
 use crate::telemetry::measure;
 use crate::value::Digest;
-use crate::write::{Plan, Settings, Write, Written};
+use crate::write::{Plan, Repeat, Settings, Write, Written};
 
 const GROUP_WAIT: Duration = Duration::from_millis(20);
 /// The longest that one key keeps a connection while other keys wait for theirs.
@@ -140,19 +140,26 @@ impl Committer {
         group.sort_by_key(|job| job.write.key.lock_order());
         measure!("graph_once_group_writes", group.len() as f64);
         let writes: Vec<_> = group.iter().map(|job| &job.write).collect();
-        match self.commit(&writes, wait).await {
+        let connection_wait = group.iter().map(|job| self.time_left_to_connect(job)).min().unwrap_or_default();
+        match self.commit(&writes, wait, connection_wait).await {
             Ok(results) => group.into_iter().zip(results).for_each(|(job, result)| job.answer(result)),
             Err(error) => return Err((group, error)),
         }
         Ok(())
     }
 
-    async fn commit(&self, writes: &[&Write], wait: Duration) -> Result<Vec<Result<Written>>> {
+    async fn commit(
+        &self,
+        writes: &[&Write],
+        wait: Duration,
+        connection_wait: Duration,
+    ) -> Result<Vec<Result<Written>>> {
         let plan = Plan::new(writes, &Settings { wait, ..self.engine.settings })?;
         let mut graphs: Vec<_> = writes.iter().map(|write| &*write.key.label.graph).collect();
         graphs.sort_by_key(|graph| graph.id);
         graphs.dedup_by_key(|graph| graph.id);
-        plan.results(&self.engine.commit(&plan.steps().collect::<Vec<_>>(), &graphs, false).await?)
+        let session = self.engine.db.session_within(connection_wait.max(GROUP_WAIT)).await?;
+        plan.results(&self.engine.commit_on(session, &plan.steps().collect::<Vec<_>>(), &graphs, false).await?)
     }
 
     fn recover(self: &Arc<Self>, mut group: Vec<Job>, error: &Error) {
@@ -172,10 +179,12 @@ impl Committer {
 
     fn retry(self: &Arc<Self>, mut job: Job, error: &Error) {
         let error = match error.kind() {
-            ErrorKind::OutcomeUnknown => error.clone().with_retryable(job.write.has_receipt()),
+            ErrorKind::OutcomeUnknown => error.clone().with_retryable(Repeat::of(&[&job.write]).is_safe()),
             _ => error.clone(),
         };
-        match job.tries.after(error, &self.engine, &job.span) {
+        // Its group waited for a connection only as long as its oldest write could.
+        let has_time = error.kind() == ErrorKind::Busy && !self.time_left_to_connect(&job).is_zero();
+        match if has_time { Ok(GROUP_WAIT) } else { job.tries.after(error, &self.engine, &job.span) } {
             Err(error) => job.answer(Err(error)),
             Ok(pause) => {
                 let committer = self.clone();
@@ -189,6 +198,11 @@ impl Committer {
 
     fn time_left(&self, job: &Job) -> Duration {
         job.write.wait.unwrap_or(self.engine.settings.wait).saturating_sub(job.queued.elapsed())
+    }
+
+    /// A write's own wait is for its claim. A short one must not cut off a connection that is being made.
+    fn time_left_to_connect(&self, job: &Job) -> Duration {
+        self.engine.settings.wait.saturating_sub(job.queued.elapsed()).max(self.time_left(job))
     }
 
     fn wait_by_claim(self: &Arc<Self>, job: Job, busy: &Error) {

@@ -178,7 +178,7 @@ impl GraphTx<'_> {
         let advance = async {
             let call = self.graph.stream_call("SELECT graph_once.advance_stream($1, $2, $3, $4)", stream)?;
             let wait = wait_millis(self.graph.engine().settings.wait);
-            self.note_write(false);
+            self.note_unguarded_write();
             let previous = self.call(&call.bind(Type::INT8, position).bind(Type::INT4, wait)).await?.value()?;
             Ok(Advance { moved: previous < Some(position), previous })
         };
@@ -191,7 +191,7 @@ impl GraphTx<'_> {
         let reset = async {
             let sql = "DELETE FROM graph_once.stream_cursors WHERE graph = $1 AND stream = $2";
             let call = self.graph.stream_call(sql, stream)?;
-            self.note_write(false);
+            self.note_unguarded_write();
             self.call(&call).await.map(drop)
         };
         operation.run(reset).await

@@ -53,7 +53,14 @@ impl Tries {
 
     /// A later failure does not show that an earlier try failed too.
     pub fn give_up(&mut self, error: Error) -> Error {
-        self.unknown.take().unwrap_or(error)
+        self.doubt(error.is_retryable()).unwrap_or(error)
+    }
+
+    /// The error of an earlier try that may have committed. `may_pass` is whether the last failure may.
+    pub fn doubt(&mut self, may_pass: bool) -> Option<Error> {
+        let unknown = self.unknown.take()?;
+        let is_retryable = may_pass && unknown.is_retryable();
+        Some(unknown.with_retryable(is_retryable))
     }
 }
 

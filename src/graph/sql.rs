@@ -4,11 +4,11 @@ use postgres_types::ToSql;
 use tokio_postgres::{Client, Row};
 
 use super::GraphTx;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 
 /// Runs your own SQL in a [`GraphTx`]. It takes no claim and emits no event.
 ///
-/// The methods are tokio-postgres's. A server error fails the transaction.
+/// The methods are tokio-postgres's. Any error fails the transaction.
 ///
 /// ```
 /// # async fn example(tx: &mut graph_once::GraphTx<'_>) -> graph_once::Result<()> {
@@ -59,11 +59,8 @@ impl Sql<'_, '_> {
             let call = self.0.underway();
             let result = call.tx.session.drive(statement).await;
             call.finish();
-            match result {
-                // The driver's own refusal, such as a wrong type. If the server failed too, `commit` finds out.
-                Err(error) if error.kind() == ErrorKind::InvalidInput => Err(error),
-                result => self.0.fail_on(result),
-            }
+            // Even the driver's own refusal, such as of the row count, may come after the statement has written.
+            self.0.fail_on(result)
         };
         operation.run(run).await
     }

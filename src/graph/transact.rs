@@ -6,7 +6,7 @@ use tracing::Span;
 use super::retry::Tries;
 use super::{Graph, GraphTx};
 use crate::db::{Call, Session};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::telemetry::Operation;
 
 /// A transaction's isolation level. Guarded writes are safe at each of them.
@@ -114,11 +114,14 @@ impl Graph {
                 Err(Aborted { ours: Some(error), theirs }) => {
                     match tries.after(error.clone(), self.engine(), &Span::current()) {
                         Ok(pause) => pause,
-                        Err(last) if last.kind() == error.kind() => return Err(Aborted { ours: Some(last), theirs }),
-                        Err(earlier) => return Err(earlier.into()),
+                        Err(last) if last.kind() != ErrorKind::OutcomeUnknown => {
+                            return Err(Aborted { ours: Some(last), theirs });
+                        }
+                        Err(unknown) => return Err(unknown.into()),
                     }
                 }
-                result => return result,
+                Err(aborted) => return Err(tries.doubt(false).map_or(aborted, Aborted::from)),
+                Ok(value) => return Ok(value),
             };
             tokio::time::sleep(pause).await;
         }

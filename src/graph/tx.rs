@@ -6,6 +6,7 @@ use super::engine::warn_not_refreshed;
 use super::{Graph, Isolation};
 use crate::db::{Call, Rows, Session, Step, unknown_if_lost};
 use crate::error::{Error, ErrorKind, Result};
+use crate::write::{Repeat, Write};
 
 /// A transaction on one graph. Dropping it rolls it back.
 ///
@@ -35,8 +36,7 @@ pub struct GraphTx<'a> {
     /// Whether this connection may have cached paths that a rollback would make wrong.
     has_read_own_writes: bool,
     has_run_sql: bool,
-    /// Whether running it again after a commit would only replay.
-    has_receipts: bool,
+    repeat: Repeat,
     pub(super) once_depth: u32,
 }
 
@@ -82,7 +82,7 @@ impl<'a> GraphTx<'a> {
             has_written: false,
             has_read_own_writes: false,
             has_run_sql: false,
-            has_receipts: true,
+            repeat: Repeat::default(),
             once_depth: 0,
         }
     }
@@ -124,7 +124,7 @@ impl<'a> GraphTx<'a> {
         let (done, error) = self.session.script_counting(&script).await?;
         let is_committed = done > usize::from(self.has_run_sql);
         match error {
-            Some(error) if !is_committed => return Err(unknown_if_lost(error, self.has_receipts)),
+            Some(error) if !is_committed => return Err(unknown_if_lost(error, self.repeat.is_safe())),
             error => error.into_iter().for_each(warn_not_refreshed),
         }
         self.session.set_rollback(None);
@@ -186,10 +186,16 @@ impl<'a> GraphTx<'a> {
         Ok(self.run(&[Step::Call(call)]).await?.pop().unwrap_or_default())
     }
 
-    /// Notes a statement that may change the graph. `has_receipt` says that repeating it would not.
-    pub(crate) fn note_write(&mut self, has_receipt: bool) {
+    /// Notes a statement that keeps no receipt, and may change the graph.
+    pub(crate) fn note_unguarded_write(&mut self) {
         self.has_written = true;
-        self.has_receipts &= has_receipt || self.once_depth > 0;
+        self.repeat.add_other(self.once_depth > 0);
+    }
+
+    /// Replays alone need no refresh, which would cost every connection its cached paths.
+    pub(super) fn note_writes(&mut self, writes: &[&Write], are_all_replays: bool) {
+        self.has_written |= !are_all_replays;
+        self.repeat.add(writes, self.once_depth > 0);
     }
 
     /// Notes a statement of the user's, which may traverse the graph.
@@ -202,7 +208,7 @@ impl<'a> GraphTx<'a> {
 
     pub(super) fn note_sql(&mut self) {
         self.has_run_sql = true;
-        self.note_write(false);
+        self.note_unguarded_write();
         self.note_traversal();
     }
 

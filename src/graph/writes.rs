@@ -6,7 +6,7 @@ use super::{Graph, GraphTx};
 use crate::error::{Error, Result};
 use crate::telemetry::{Operation, count};
 use crate::value::{EdgeKey, VertexKey};
-use crate::write::{Batch, Keep, Plan, Target, Write, Written};
+use crate::write::{Batch, Keep, Plan, Repeat, Target, Write, Written};
 
 macro_rules! guarded_writes {
     ($receiver:ty) => {
@@ -132,10 +132,7 @@ impl GraphTx<'_> {
         let plan = Plan::new(writes, &self.graph.engine().settings.waiting_for(writes))?;
         let replies = self.run(&plan.steps().collect::<Vec<_>>()).await?;
         let results = self.fail_on(plan.results(&replies))?;
-        // Replays alone need no refresh, which would cost every connection its cached paths.
-        if results.iter().any(|result| !result.as_ref().is_ok_and(|written| written.replayed)) {
-            self.note_write(writes.iter().all(|write| write.has_receipt()));
-        }
+        self.note_writes(writes, results.iter().all(|result| result.as_ref().is_ok_and(|written| written.replayed)));
         Ok(results)
     }
 
@@ -169,7 +166,7 @@ impl Graph {
         let engine = self.engine();
         let plan = Plan::new(writes, &engine.settings.waiting_for(writes))?;
         let (steps, written): (Vec<_>, _) = (plan.steps().collect(), [&*self.id]);
-        let has_receipts = writes.iter().all(|write| write.has_receipt());
+        let has_receipts = Repeat::of(writes).is_safe();
         plan.results(&engine.retrying(|| engine.commit(&steps, &written, has_receipts)).await?)
     }
 

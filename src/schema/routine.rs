@@ -15,6 +15,7 @@ fn graph_template(graph: &GraphId) -> Template {
         .value("graph_name", quote_literal(&graph.name))
         .value("edges", graph.qualify("_ag_label_edge"))
         .value("edges_name", quote_literal(&graph.qualify("_ag_label_edge")))
+        .value("lock_edges", graph.object("lock_edges"))
         .value("detach", graph.object("detach"))
         .value("refresh", graph.object("refresh"))
 }

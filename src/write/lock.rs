@@ -9,68 +9,87 @@ use crate::db::{Call, wait_millis};
 use crate::value::{Digest, Identity};
 
 const MAX_STATEMENT_LOCKS: usize = 20_000;
+/// Ends a statement that locks. `$1` names receipts: if all of them exist, the writes only replay.
+const UNLESS_REPLAYED: &str = "WHERE $1 IS NULL OR NOT graph_once.has_receipts($1)";
 
 /// The modes of `graph_once.lock_claims`, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
     Endpoint = 0,
-    Upsert = 1,
-    VertexDelete = 2,
+    EndpointOrStub = 1,
+    Upsert = 2,
+    VertexDelete = 3,
 }
 
 #[derive(Default)]
-pub(super) struct Locks(BTreeMap<(bool, i32, Digest), Mode>);
+pub(super) struct Locks<'a> {
+    claims: BTreeMap<(bool, i32, Digest), Mode>,
+    /// Vertices whose edges are locked too, since several statements will delete those.
+    detached: Vec<&'a Identity>,
+}
 
-impl Locks {
+impl<'a> Locks<'a> {
     /// What writing to each of `keys` needs.
-    pub fn for_keys<'a>(keys: impl Iterator<Item = &'a Identity>) -> Self {
+    pub fn for_keys(keys: impl Iterator<Item = &'a Identity>) -> Self {
         let mut locks = Self::default();
-        keys.for_each(|key| locks.add(key, Mode::Upsert));
+        keys.for_each(|key| locks.add(key, Mode::Upsert, Mode::Endpoint));
         locks
     }
 
     /// What `statements` need, but for what they already take in order by themselves.
-    pub fn ahead_of(statements: &[Vec<usize>], writes: &[&Write]) -> Option<Self> {
+    pub fn ahead_of(statements: &[Vec<usize>], writes: &[&'a Write]) -> Option<Self> {
         let in_turn = || statements.iter().flatten().map(|&index| writes[index]);
         let is_edge = |write: &&Write| write.key.endpoints.is_some();
+        let is_vertex_delete = |write: &&Write| write.upsert.is_none() && !is_edge(write);
         let are_vertex_upserts = in_turn().all(|write| write.upsert.is_some() && !is_edge(&write));
         if statements.len() < 2 || (are_vertex_upserts && in_turn().is_sorted_by_key(|write| write.key.lock_order())) {
             return None;
         }
         let mut locks = Self::default();
         for write in writes {
-            let is_vertex_delete = write.upsert.is_none() && !is_edge(write);
-            locks.add(&write.key, if is_vertex_delete { Mode::VertexDelete } else { Mode::Upsert });
+            let mode = if is_vertex_delete(write) { Mode::VertexDelete } else { Mode::Upsert };
+            locks.add(&write.key, mode, if write.creates_endpoints { Mode::EndpointOrStub } else { Mode::Endpoint });
         }
         // Edges come after every vertex, so once the vertices are held they need only be in order among themselves.
         if in_turn().filter(is_edge).is_sorted_by_key(|write| write.key.lock_order()) {
-            locks.0.retain(|&(is_edge, ..), _| !is_edge);
+            locks.claims.retain(|&(is_edge, ..), _| !is_edge);
+        }
+        if statements.iter().filter(|statement| is_vertex_delete(&writes[statement[0]])).count() > 1 {
+            locks.detached = in_turn().filter(is_vertex_delete).map(|write| &*write.key).collect();
+            locks.detached.sort_by_key(|vertex| (vertex.label.graph.id, vertex.label.id));
         }
         Some(locks)
     }
 
-    fn add(&mut self, key: &Identity, mode: Mode) {
-        for (key, mode) in key.endpoints().iter().map(|endpoint| (&**endpoint, Mode::Endpoint)).chain([(key, mode)]) {
-            let held = self.0.entry(key.lock_order()).or_insert(mode);
+    fn add(&mut self, key: &Identity, mode: Mode, endpoint_mode: Mode) {
+        for (key, mode) in key.endpoints().iter().map(|endpoint| (&**endpoint, endpoint_mode)).chain([(key, mode)]) {
+            let held = self.claims.entry(key.lock_order()).or_insert(mode);
             *held = mode.max(*held);
         }
     }
 
-    /// `unless_stored` names receipts. If all of them exist the writes only replay, and nothing is locked.
-    pub fn into_calls(self, settings: &Settings, unless_stored: Option<Vec<Digest>>) -> Vec<Call> {
-        let locks: Vec<_> = self.0.into_iter().collect();
-        let unless_stored = unless_stored.filter(|_| locks.len() <= MAX_STATEMENT_LOCKS);
-        let call = |locks: &[((bool, i32, Digest), Mode)]| {
-            Call::new(
-                "SELECT graph_once.lock_claims($1, $2, $3, $4, $5) WHERE $6 IS NULL OR NOT graph_once.has_receipts($6)",
-            )
-            .bind_all(Type::UUID_ARRAY, locks.iter().map(|((_, _, claim), _)| claim))
-            .bind_all(Type::INT4_ARRAY, locks.iter().map(|((_, label, _), _)| label))
-            .bind_all(Type::INT2_ARRAY, locks.iter().map(|(_, mode)| *mode as i16))
-            .bind(Type::INT4, wait_millis(settings.wait))
-            .bind(Type::INT8, settings.retention_millis())
-            .bind(Type::UUID_ARRAY, &unless_stored)
+    /// `receipts` has every write's, if they all keep one.
+    pub fn into_calls(self, settings: &Settings, receipts: Option<Vec<Digest>>) -> Vec<Call> {
+        let claims: Vec<_> = self.claims.into_iter().collect();
+        let receipts = receipts.filter(|_| claims.len() <= MAX_STATEMENT_LOCKS);
+        let locking = |what: &str| {
+            let call = Call::new(format!("SELECT {what} {UNLESS_REPLAYED}"));
+            call.bind(Type::UUID_ARRAY, &receipts).bind(Type::INT4, wait_millis(settings.wait))
         };
-        locks.chunks(MAX_STATEMENT_LOCKS).map(call).collect()
+        let claim_calls = claims.chunks(MAX_STATEMENT_LOCKS).map(|claims| {
+            locking("graph_once.lock_claims($3, $4, $5, $2, $6)")
+                .bind_all(Type::UUID_ARRAY, claims.iter().map(|((_, _, claim), _)| claim))
+                .bind_all(Type::INT4_ARRAY, claims.iter().map(|((_, label, _), _)| label))
+                .bind_all(Type::INT2_ARRAY, claims.iter().map(|(_, mode)| *mode as i16))
+                .bind(Type::INT8, settings.retention_millis())
+        });
+        let edge_calls = self.detached.chunk_by(|a, b| a.label.graph.id == b.label.graph.id).map(|vertices| {
+            let graph = &vertices[0].label.graph;
+            locking(&format!("{}(graph_once.find_vertices($3, $4, $5), $2::text)", graph.object("lock_edges")))
+                .bind(Type::TEXT, &graph.name)
+                .bind_all(Type::INT4_ARRAY, vertices.iter().map(|vertex| vertex.label.id))
+                .bind_all(Type::TEXT_ARRAY, vertices.iter().map(|vertex| &vertex.text))
+        });
+        claim_calls.chain(edge_calls).collect()
     }
 }

@@ -14,7 +14,7 @@ mod target;
 
 pub use answer::{Outcome, Stored, Written};
 pub use batch::Batch;
-pub(crate) use planned::{Keep, Write};
+pub(crate) use planned::{Keep, Repeat, Write};
 pub use read::{Adjacent, Direction};
 pub(crate) use read::{Lookup, adjacent_call, read_adjacent};
 pub use statement::Writer;

@@ -138,17 +138,47 @@ impl Write {
         (self.flags == 0 && self.expected_version.is_none() && self.key.endpoints.is_none()).then_some(props_text)
     }
 
-    /// Whether sending it again after a commit only replays.
-    pub fn has_receipt(&self) -> bool {
-        self.receipt.is_some()
-    }
-
     /// Roughly its bytes on the wire.
     pub fn size(&self) -> usize {
         let texts =
             self.upsert.iter().flat_map(|it| [Some(&it.props_text), it.removals.as_ref(), it.creation_text.as_ref()]);
         let keys = self.key.endpoints().iter().chain([&self.key]).map(|key| &key.text);
         texts.flatten().chain(keys).map(String::len).sum()
+    }
+}
+
+/// Whether running some writes again, after they have committed, would only replay.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Repeat {
+    lacks_receipt: bool,
+    has_key_receipt: bool,
+    has_delete: bool,
+}
+
+impl Repeat {
+    pub fn of(writes: &[&Write]) -> Self {
+        let mut repeat = Self::default();
+        repeat.add(writes, false);
+        repeat
+    }
+
+    /// `is_covered` says that a `once` block's receipt stands for them.
+    pub fn add(&mut self, writes: &[&Write], is_covered: bool) {
+        for write in writes {
+            self.lacks_receipt |= !is_covered && write.receipt.is_none();
+            self.has_key_receipt |= !is_covered && write.receipt.is_some_and(|receipt| receipt.key == write.key.claim);
+            self.has_delete |= write.upsert.is_none();
+        }
+    }
+
+    /// Adds a statement that keeps no receipt of its own.
+    pub fn add_other(&mut self, is_covered: bool) {
+        self.lacks_receipt |= !is_covered;
+    }
+
+    /// A receipt without a request id goes with its entity, which one of the deletes may have taken.
+    pub fn is_safe(self) -> bool {
+        !(self.lacks_receipt || (self.has_key_receipt && self.has_delete))
     }
 }
 

@@ -86,6 +86,7 @@ async fn errors_and_debug_show_no_password_and_no_property_value() {
         graph.upsert_vertex(&key, json!({"bad": "SECRET"})).await.unwrap_err(),
         graph.upsert_edge(world.knows.key(&key, &world.people.key("SECRET2")), &props).await.unwrap_err(),
         graph.cypher("CREATE (:Person {email: $email})", json!({"email": "SECRET"})).await.unwrap_err(),
+        graph.transact(async |tx| tx.sql().execute("SELECT $1::text::integer", &[&"SECRET"]).await).await.unwrap_err(),
         written.properties.parse::<BTreeMap<String, i64>>().unwrap_err(),
         Graph::connect(&wrong_password, "social").await.unwrap_err(),
         Graph::connect("host=127.0.0.1 password=a SECRET=b", "social").await.unwrap_err(),

@@ -71,3 +71,45 @@ async fn overlapping_batches_in_opposite_order_do_not_deadlock() {
     .await;
     assert_eq!(world.dangling_edges().await, 0);
 }
+
+/// Lets two batches run up to what `gate` holds, and then on together.
+async fn meet_at(world: &World, gate: graph_once::GraphTx<'_>, first: &Batch, second: &Batch) {
+    let (first, second, ()) = tokio::join!(world.graph.write(first), world.graph.write(second), async {
+        world.until_blocked(2).await;
+        gate.rollback().await.unwrap();
+    });
+    first.and(second).unwrap();
+}
+
+#[tokio::test]
+async fn batches_that_delete_the_two_ends_of_each_others_edges_do_not_deadlock() {
+    let world = World::with(Graph::builder().max_retries(0)).await;
+    let firms = world.graph.vertex_label("Firm", ["id"]).await.unwrap();
+    let mut batches = [Batch::new(), Batch::new()];
+    for (n, batch) in batches.iter_mut().enumerate() {
+        let edge = world.knows.key(&world.people.key(n), &firms.key(1 - n));
+        world.graph.upsert_edge(edge.create_endpoints(), json!({})).await.unwrap();
+        batch.delete_vertex(world.people.key(n)).delete_vertex(firms.key(n));
+    }
+    let mut gate = world.graph.begin().await.unwrap();
+    gate.sql().batch_execute("SELECT FROM social.\"Firm\" FOR UPDATE").await.unwrap();
+    meet_at(&world, gate, &batches[0], &batches[1]).await;
+    assert_eq!((world.count("()").await, world.dangling_edges().await), (0, 0));
+}
+
+#[tokio::test]
+async fn batches_that_stub_each_others_deleted_vertices_do_not_deadlock() {
+    let world = World::with(Graph::builder().max_retries(0)).await;
+    let firm = world.graph.vertex_label("Firm", ["id"]).await.unwrap().key(1);
+    world.graph.upsert_vertex(&firm, json!({})).await.unwrap();
+    let mut batches = [Batch::new(), Batch::new()];
+    for (n, batch) in batches.iter_mut().enumerate() {
+        world.graph.delete_vertex(world.people.key(n)).await.unwrap();
+        batch.upsert_edge(world.knows.key(&world.people.key(n), &firm).create_endpoints(), json!({}));
+        batch.upsert_vertex(world.people.key(1 - n), json!({}));
+    }
+    let mut gate = world.graph.begin().await.unwrap();
+    gate.delete_vertex(&firm).await.unwrap();
+    meet_at(&world, gate, &batches[0], &batches[1]).await;
+    assert_eq!(world.count("(:Person)-[]->(:Firm)").await, 2);
+}

@@ -148,10 +148,35 @@ async fn an_old_snapshot_can_neither_reach_a_deleted_endpoint_nor_delete() {
 }
 
 #[tokio::test]
+async fn an_old_snapshot_cannot_reach_an_endpoint_that_was_deleted_in_a_savepoint() {
+    let world = World::new().await;
+    let (graph, ada, bob) = (&world.graph, world.people.key("ada"), world.people.key("bob"));
+    graph.upsert_vertex(&bob, json!({})).await.unwrap();
+    for is_updated_apart in [false, true] {
+        graph.upsert_vertex(&ada, json!({})).await.unwrap();
+        let mut old = graph.begin_at(Isolation::RepeatableRead).await.unwrap();
+        assert!(old.vertex(&ada).await.unwrap().is_some());
+        if is_updated_apart {
+            graph.upsert_vertex(&ada, json!({"n": 1})).await.unwrap();
+        }
+        let delete = graph.transact(async |tx| {
+            tx.upsert_vertex(&ada, json!({"n": 1})).await?;
+            tx.write(graph_once::Batch::new().delete_vertex(&ada)).await
+        });
+        delete.await.unwrap();
+        assert_eq!(
+            old.upsert_edge(world.knows.key(&bob, &ada), json!({})).await.unwrap_err().sqlstate(),
+            Some("40001")
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_hub_takes_edges_and_updates_from_open_transactions_at_once() {
     let world = World::new().await;
     let hub = world.people.key("hub");
-    world.graph.upsert_vertex(&hub, json!({})).await.unwrap();
+    world.cypher("CREATE (:Person {email: 'hub'})").await;
+    world.graph.upsert_edge(world.knows.key(&hub, &hub).create_endpoints(), json!({})).await.unwrap();
     let mut open = Vec::new();
     for number in 0..4 {
         let (mut tx, brief) = (world.graph.begin().await.unwrap(), std::time::Duration::from_secs(5));
@@ -165,5 +190,5 @@ async fn a_hub_takes_edges_and_updates_from_open_transactions_at_once() {
     for tx in open {
         tx.commit().await.unwrap();
     }
-    assert_eq!(world.count("()-[:KNOWS]->({n: 1})").await, 3);
+    assert_eq!(world.count("()-[:KNOWS]->({n: 1})").await, 4);
 }

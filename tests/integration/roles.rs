@@ -83,6 +83,14 @@ async fn row_security_hides_a_vertex_from_our_functions_and_from_its_receipts() 
     assert_eq!(tx.sql().query_one(scanned, &[]).await.unwrap().get::<_, i64>(0), 0);
     tx.commit().await.unwrap();
 
+    for _ in 0..2 {
+        let brief = world.people.key("brief");
+        let made =
+            graph.upsert_vertex_once(brief.on_create(json!({"owner": guest.home.name()})), json!({})).await.unwrap();
+        assert_eq!((made.outcome, made.replayed), (Outcome::Created, false));
+        graph.delete_vertex(&brief).await.unwrap();
+    }
+
     assert_eq!(graph.vertex(&theirs).await.unwrap(), None);
     assert_eq!(graph.transact(async |tx| tx.lock([&theirs]).await).await.unwrap(), [None]);
     assert_eq!(graph.delete_vertex(&theirs).await.unwrap().outcome, Outcome::Absent);

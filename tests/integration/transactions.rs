@@ -164,3 +164,40 @@ async fn no_call_hangs_on_a_connection_that_is_cut_or_stalled_around_commit() {
     }
     assert_eq!(world.count("(:Person)").await, 5);
 }
+
+#[tokio::test]
+async fn a_commit_in_doubt_is_neither_called_refused_nor_repeated_over_its_own_delete() {
+    let world = World::new().await;
+    let proxy = Proxy::start(world.database.url(), Duration::ZERO);
+    let (graph, ada, bob) =
+        (Graph::connect(&proxy.url, "social").await.unwrap(), world.people.key("ada"), world.people.key("bob"));
+    proxy.arm("COMMIT;", Fault::CutAfter);
+    // The repeat reads the new balance, and so sends other props.
+    let deposit = graph.transact(async |tx| {
+        let before = tx.lock([&ada]).await?.remove(0).and_then(|it| it.properties["n"].as_i64()).unwrap_or(0);
+        tx.upsert_vertex_once(ada.request("deposit"), json!({"n": before + 50})).await
+    });
+    let mut errors = vec![deposit.await.unwrap_err()];
+    proxy.arm("COMMIT;", Fault::CutAfter);
+    errors.push(
+        graph
+            .write(graph_once::Batch::new().upsert_vertex_once(&bob, json!({})).delete_vertex_once(bob.request("r")))
+            .await
+            .unwrap_err(),
+    );
+    assert!(
+        errors.iter().all(|error| error.kind() == ErrorKind::OutcomeUnknown && !error.is_retryable()),
+        "{errors:?}"
+    );
+    assert_eq!(world.cypher("MATCH (n) RETURN properties(n)").await, [json!({"email": "ada", "n": 50})]);
+}
+
+#[tokio::test]
+async fn sql_that_wrote_and_then_failed_in_the_driver_is_not_committed() {
+    let world = World::new().await;
+    world.execute("CREATE TABLE two AS SELECT 0 AS n FROM generate_series(1, 2)").await;
+    let mut tx = world.graph.begin().await.unwrap();
+    tx.sql().query_one("UPDATE two SET n = 1 RETURNING n", &[]).await.unwrap_err();
+    assert_eq!(tx.commit().await.unwrap_err().kind(), ErrorKind::TransactionFailed);
+    assert_eq!(world.rows_in("two WHERE n = 1").await, 0);
+}
