@@ -161,25 +161,31 @@ END $$;
 CREATE FUNCTION graph_once.open_change_topic(graph_id uuid) RETURNS void
 LANGUAGE sql AS $$ SELECT graph_once.open_topic('changes:' || name, 1, NULL) FROM graph_once.graphs WHERE id = graph_id $$;
 
--- Lists new messages of one partition, in order.
-CREATE FUNCTION graph_once.arrive(topic_id uuid, partition_number integer, new_keys uuid[], at timestamptz, keep_ms bigint)
+-- Lists new messages in order, each under the partition of its number.
+CREATE FUNCTION graph_once.arrive(topic_id uuid, numbers integer[], new_keys uuid[], at timestamptz, keep_ms bigint)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  part integer;
-  is_awaited boolean;
+  expiry timestamptz := at + keep_ms * interval '1 ms';
+  known integer[];
+  parts integer[];
+  awaited integer[];
 BEGIN
-  SELECT id, awaited_until > at INTO part, is_awaited
-  FROM graph_once.partitions WHERE topic = topic_id AND number = partition_number;
-  IF NOT FOUND THEN
+  SELECT array_agg(number), array_agg(id), array_agg(id) FILTER (WHERE awaited_until > at) INTO known, parts, awaited
+  FROM graph_once.partitions WHERE topic = topic_id AND number = ANY (numbers);
+  IF parts IS NULL THEN
     RAISE undefined_object USING MESSAGE = 'this topic was declared in another database: declare it in this one';
-  END IF;
-  FOR n IN 1 .. cardinality(new_keys) BY 1000 LOOP
+  ELSIF cardinality(parts) = 1 AND cardinality(new_keys) <= 1000 THEN
     INSERT INTO graph_once.arrivals (partition, keys, size, published_at, expires_at)
-    VALUES (part, new_keys[n:n + 999], least(1000, cardinality(new_keys) - n + 1), at, at + keep_ms * interval '1 ms');
-  END LOOP;
+    VALUES (parts[1], new_keys, cardinality(new_keys), at, expiry);
+  ELSE
+    INSERT INTO graph_once.arrivals (partition, keys, size, published_at, expires_at)
+    SELECT parts[array_position(known, number)], array_agg(key ORDER BY n), count(*), at, expiry
+    FROM unnest(numbers, new_keys) WITH ORDINALITY sent (number, key, n)
+    GROUP BY (n - 1) / 1000, number ORDER BY (n - 1) / 1000, number;
+  END IF;
   -- Transactions that notify commit one at a time, so a busy consumer is left to look for itself.
-  IF is_awaited THEN
-    PERFORM pg_notify('graph_once', 'partition ' || part);
+  IF awaited IS NOT NULL THEN
+    PERFORM pg_notify('graph_once', 'partition ' || part) FROM unnest(awaited) part;
   END IF;
 END $$;
 
@@ -198,10 +204,7 @@ BEGIN
   IF cardinality(keys) = 1 THEN
     INSERT INTO graph_once.messages VALUES (keys[1], fingerprints[1], at, partition_keys[1], ids[1], payloads[1], metadatas[1])
     ON CONFLICT DO NOTHING;
-    IF FOUND THEN
-      wait := graph_once.arrive(topic_id, numbers[1], keys, at, retention_ms);
-      RETURN NULL;
-    END IF;
+    new_keys := CASE WHEN FOUND THEN keys END;
   ELSE
     -- In key order, or two batches with the same ids could deadlock.
     WITH stored AS (
@@ -217,9 +220,11 @@ BEGIN
         -- The sweep may have taken the first one since.
         THEN coalesce((SELECT m.fingerprint FROM graph_once.messages m WHERE m.key = sent.key), sent.fingerprint) END
       FROM unnest(keys, fingerprints) sent (key, fingerprint));
+    SELECT array_agg(numbers[n]), array_agg(keys[n]) INTO numbers, keys FROM unnest(array_positions(earlier, NULL)) n;
   END IF;
-  PERFORM graph_once.arrive(topic_id, number, array_agg(key ORDER BY n), at, retention_ms)
-  FROM unnest(numbers, keys, earlier) WITH ORDINALITY sent (number, key, first, n) WHERE first IS NULL GROUP BY number;
+  IF keys IS NOT NULL THEN
+    wait := graph_once.arrive(topic_id, numbers, keys, at, retention_ms);  -- an assignment runs no query
+  END IF;
   RETURN earlier;
 END $$;
 
@@ -244,6 +249,7 @@ DECLARE
   heads text[];
   keys uuid[];
   claims uuid[];
+  numbers integer[];
   payloads text[];
   n integer := 0;
 BEGIN
@@ -262,6 +268,7 @@ BEGIN
     n := n + 1;
     keys[n] := encode(stem || int4send(n), 'hex');
     claims[n] := change.claim;
+    numbers[n] := (get_byte(uuid_send(change.claim), 0) * 256 + get_byte(uuid_send(change.claim), 1)) % topic.partitions;
     payloads[n] := concat(
       '{"entity": {', heads[1], ', "key": [', change.key, '], "id": ', change.id, '}, "version": ', change.version,
       CASE WHEN change.start_label IS NOT NULL THEN concat(
@@ -273,14 +280,7 @@ BEGIN
 
   INSERT INTO graph_once.messages (key, published_at, partition_key, id, payload)
   SELECT unnest(keys), at, unnest(claims), unnest(keys), unnest(payloads);
-  IF topic.partitions = 1 THEN
-    PERFORM graph_once.arrive(topic.id, 0, keys, at, 0);
-  ELSE
-    PERFORM graph_once.arrive(topic.id, number, array_agg(key ORDER BY place), at, 0)
-    FROM unnest(keys, claims) WITH ORDINALITY sent (key, claim, place),
-      LATERAL (SELECT (get_byte(uuid_send(claim), 0) * 256 + get_byte(uuid_send(claim), 1)) % topic.partitions AS number) p
-    GROUP BY number;
-  END IF;
+  PERFORM graph_once.arrive(topic.id, numbers, keys, at, 0);
 END $$;
 
 ---- Positions and trimming
