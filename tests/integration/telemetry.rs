@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use graph_once::consumer::{Failure, Start};
+use graph_once::testing::drain;
 use graph_once::{Error, Isolation};
 use metrics::{Counter, CounterFn, Gauge, Histogram, KeyName, Metadata, Recorder, SharedString, Unit};
 use serde_json::json;
@@ -146,4 +148,41 @@ async fn each_operation_reports_its_label_outcome_replay_retries_and_failure() {
     ] {
         assert_eq!(counters.get(name), Some(&total), "{name} in {counters:?}");
     }
+}
+
+#[tokio::test]
+async fn a_consumer_reports_publishes_steps_retries_lag_and_states_and_logs_no_content() {
+    let (world, seen, log) = (World::new().await, Seen::default(), tempfile::NamedTempFile::new().unwrap());
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+    let text = tracing_subscriber::fmt::layer().with_writer(log.reopen().unwrap());
+    let _tracing = tracing::subscriber::set_default(tracing_subscriber::registry().with(text));
+    let _metrics = metrics::set_default_local_recorder(&seen);
+    let topic = world.graph.topic("jobs").await.unwrap();
+    for (id, steps) in [("SECRET 1", ["a", "b"]), ("SECRET 1", ["a", "b"]), ("SECRET 2", ["a", "SECRET"])] {
+        world.graph.publish(&topic, "SECRET", id, steps).await.unwrap();
+    }
+    let worker =
+        world.graph.step_worker("w", &topic, Start::Beginning, async |step| match step.payload::<String>()? {
+            name if name.len() > 1 => Err(Failure::from(name)),
+            _ => Ok(()),
+        });
+    drain(&worker.retry(crate::log::tries(3))).await.unwrap();
+
+    let counters = seen.counters.lock().unwrap();
+    for (name, total) in [
+        ("published_total new", 2),
+        ("published_total duplicate", 1),
+        ("handler_seconds w step ok", 3),
+        ("handler_seconds w step failed", 3),
+        ("messages_total w handled", 1),
+        ("messages_total w retry", 2),
+        ("messages_total w dead", 1),
+        ("lag_seconds w", 3),
+        ("state_changes_total w running", 1),
+        ("state_changes_total w stopped", 1),
+    ] {
+        assert_eq!(counters.get(&format!("graph_once_{name}")), Some(&total), "{name} in {counters:?}");
+    }
+    let log = std::fs::read_to_string(log.path()).unwrap();
+    assert!(log.contains("graph_once.handler") && log.contains("a message failed") && !log.contains("SECRET"), "{log}");
 }

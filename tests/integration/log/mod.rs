@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod crashes;
+mod grants;
 mod leases;
 mod projections;
 mod publishing;
@@ -22,7 +23,7 @@ const MOMENT: Duration = Duration::from_millis(10);
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Retries with no pause worth the name.
-fn tries(max_tries: u32) -> Retry {
+pub fn tries(max_tries: u32) -> Retry {
     Retry { min: Duration::from_millis(1), max: Duration::from_millis(2), max_tries, ..Retry::default() }
 }
 

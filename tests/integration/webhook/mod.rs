@@ -23,7 +23,7 @@ use crate::support::{World, eventually};
 const QUICK: Retry = Retry { min: Duration::from_millis(1), max: Duration::from_millis(5), ..Sender::RETRY };
 
 /// Serves `app` until the test's runtime ends, and returns its URL.
-async fn serve(app: Router) -> String {
+pub async fn serve(app: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, app).into_future());
