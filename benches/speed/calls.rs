@@ -170,7 +170,7 @@ async fn soak(bench: &mut Bench) {
         .await
         .unwrap();
     let (vertices, edges) = (graph.vertex_label("V", ["k"]).await.unwrap(), graph.edge_label("E").await.unwrap());
-    let (next, slice) = (Arc::new(AtomicU64::new(0)), bench.by_size(second / 20, second, 30 * second));
+    let (next, slice) = (Arc::new(AtomicU64::new(0)), bench.by_size(second / 20, second, 15 * second));
     for part in 1..=6 {
         let (writer, vertices, edges, next) = (graph.clone(), vertices.clone(), edges.clone(), next.clone());
         let sample = crate::harness::drive(1, slice, move |_| {
