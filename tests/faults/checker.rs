@@ -72,7 +72,12 @@ pub async fn violations(graph: &Graph, journal: &Journal) -> Vec<String> {
     compare(&mut all, "counters", read(graph, "MATCH (n:Counter) RETURN [n.k, n.n, 0]").await, totals());
     compare(&mut all, "projection", read(graph, "MATCH (n:Tally) RETURN [n.k, n.n, n.disordered]").await, totals());
     compare(&mut all, "ledger", texts(graph, "SELECT op FROM ledger").await, counted.clone());
-    compare(&mut all, "log", texts(graph, "SELECT id FROM graph_once.messages").await, counted);
+    compare(
+        &mut all,
+        "log",
+        texts(graph, "SELECT id FROM graph_once.messages UNION ALL SELECT id FROM trimmed").await,
+        counted,
+    );
 
     // A refused write would show here as one more vertex.
     let latest =

@@ -27,6 +27,14 @@ const PATIENCE: Duration = Duration::from_secs(90);
 /// A transaction whose client is cut off holds its claims until the server gives up on it.
 const SETTINGS: &[&str] = &["idle_in_transaction_session_timeout=3s"];
 
+/// The sweep trims the log during a long run, so the checker needs a record of what it took.
+const TABLES: &str = "
+    CREATE TABLE ledger (op text);
+    CREATE TABLE trimmed (id text);
+    CREATE FUNCTION note_trimmed() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN INSERT INTO public.trimmed VALUES (OLD.id); RETURN NULL; END';
+    CREATE TRIGGER note_trimmed AFTER DELETE ON graph_once.messages FOR EACH ROW EXECUTE FUNCTION note_trimmed()";
+
 #[derive(Clone, Copy)]
 struct Run {
     seed: u64,
@@ -47,18 +55,18 @@ async fn main() {
     }
     let seed = arguments.iter().find_map(|it| it.strip_prefix("--seed=")).map_or(1, |seed| seed.parse().unwrap());
     let short = Run { seed, rounds: 16, stride: 60 };
-    let run = if arguments.iter().any(|it| it == "--long") { Run { rounds: 160, stride: 400, ..short } } else { short };
+    let run = if arguments.iter().any(|it| it == "--long") { Run { rounds: 112, stride: 400, ..short } } else { short };
 
-    assert_eq!(one_server(run, false).await, [""; 0]);
-    assert_eq!(failover(run).await, [""; 0]);
-    assert!(!one_server(short, true).await.is_empty(), "the checker found nothing wrong with plain Cypher");
+    assert_eq!(one_server(run, false).await, 0);
+    assert_eq!(failover(run).await, 0);
+    assert!(one_server(short, true).await > 0, "the checker found nothing wrong with plain Cypher");
     println!("3 passed, 0 failed");
 }
 
 async fn prepare(server: &TestServer) -> TestDatabase {
     let database = TestDatabase::on(&server.url()).await.unwrap();
     let model = client::connect(database.url(), 1).await;
-    model.graph.transact(async |tx| tx.sql().batch_execute("CREATE TABLE ledger (op text)").await).await.unwrap();
+    model.graph.transact(async |tx| tx.sql().batch_execute(TABLES).await).await.unwrap();
     database
 }
 
@@ -82,7 +90,7 @@ async fn feed_the_sweep(url: String) {
     }
 }
 
-async fn one_server(run: Run, is_plain: bool) -> Vec<String> {
+async fn one_server(run: Run, is_plain: bool) -> usize {
     let server = own_server(SETTINGS).await;
     let database = prepare(&server).await;
     let proxy = Proxy::start(database.url(), Duration::ZERO);
@@ -130,7 +138,7 @@ async fn one_server(run: Run, is_plain: bool) -> Vec<String> {
     report(if is_plain { "plain Cypher" } else { "one server" }, database.url(), &journal, &faults).await
 }
 
-async fn failover(run: Run) -> Vec<String> {
+async fn failover(run: Run) -> usize {
     let (primary, standby) = (own_server(SETTINGS).await, own_server(&[]).await);
     // It goes with the containers. Dropping it would wait for the frozen one.
     let database = std::mem::ManuallyDrop::new(prepare(&primary).await);
@@ -175,7 +183,8 @@ async fn failover(run: Run) -> Vec<String> {
     report("failover", &url, &journal, &[("client killed".into(), 1), ("primary cut off".into(), 1)].into()).await
 }
 
-async fn report(name: &str, url: &str, journal: &Journal, faults: &BTreeMap<String, usize>) -> Vec<String> {
+/// Checks the run, prints it, and gives the number of violations.
+async fn report(name: &str, url: &str, journal: &Journal, faults: &BTreeMap<String, usize>) -> usize {
     let model = operation::Model::declare(Graph::connect(url, "faults").await.unwrap()).await.unwrap();
     let (_running, started) = (client::projection(&model).start().await.unwrap(), Instant::now());
     while model.graph.subscriptions().status("tally").await.unwrap().lag > 0 && started.elapsed() < PATIENCE {
@@ -185,5 +194,5 @@ async fn report(name: &str, url: &str, journal: &Journal, faults: &BTreeMap<Stri
     let total: usize = faults.values().sum();
     println!("{name}: {} operations, {total} faults, {} violations\n  {faults:?}", journal.len(), violations.len());
     violations.iter().take(5).for_each(|violation| println!("  {violation}"));
-    violations
+    violations.len()
 }

@@ -39,10 +39,10 @@ async fn dollar_quotes_in_a_query_stay_cypher() {
     }
 }
 
-/// A server of its own, since AGE tracks only the first 128 graphs of one.
+/// Always on 1.8: on 1.5 a traversal waits for open writes. A server of its own, since AGE tracks only 128 graphs.
 #[tokio::test]
 async fn our_commits_and_rollbacks_leave_no_stale_paths() {
-    let server = TestServer::start(Image::from_env(), &["fsync=off"]).await.unwrap();
+    let server = TestServer::start(Image::Age("1.8".into()), &["fsync=off"]).await.unwrap();
     let world = World::in_database(TestDatabase::on(&server.url()).await.unwrap(), Graph::builder()).await;
     const REACH: &str = "MATCH (:Person {email: 0})-[*]->(n) RETURN count(n)";
     let reach = async || world.cypher(REACH).await[0].as_i64().unwrap();
@@ -78,12 +78,12 @@ async fn our_commits_and_rollbacks_leave_no_stale_paths() {
     let _: Error = undone.await.unwrap_err();
     assert_eq!(alone.cypher(REACH, ()).await.unwrap()[0].get::<i64>(0).unwrap(), 3);
 
-    // The twin: a plain commit does leave them stale on 1.8, until they are refreshed.
+    // The twin: a plain commit does leave them stale, until they are refreshed.
     holder.batch_execute("BEGIN").await.unwrap();
     plain_cypher(&holder, "MATCH (n:Person {email: 3}) CREATE (n)-[:KNOWS]->(:Person {email: 4})").await.unwrap();
     assert_eq!(reach().await, 3);
     holder.batch_execute("COMMIT").await.unwrap();
-    assert_eq!(reach().await, if world.has_age_1_8().await { 3 } else { 4 });
+    assert_eq!(reach().await, 3);
     world.graph.refresh_paths().await.unwrap();
     assert_eq!(reach().await, 4);
 }
