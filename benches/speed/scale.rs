@@ -96,7 +96,7 @@ async fn flat_cost(bench: &mut Bench, version: &str, stores: [Arc<Store>; 2]) {
                             false => {
                                 guarded
                                     .graph
-                                    .delete_vertex_once(store.key(store.size - 2 - number).request("delete"))
+                                    .delete_vertex_once(store.key(store.scattered(number)).request("delete"))
                                     .await
                             }
                         };

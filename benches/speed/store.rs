@@ -13,8 +13,6 @@ use crate::baselines::{Baseline, Connection};
 use crate::data::{Item, Shape};
 use crate::harness::{Contender, Sample, client, drive};
 
-const PRIME: u64 = 1_000_003;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Create,
@@ -89,7 +87,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// A graph of `size` vertices, for `baseline` or else for the product, whose connections first saw it empty.
+    /// A graph of `size` vertices, for `baseline` or else for the product.
     pub async fn new(url: &str, baseline: Option<Baseline>, shape: Shape, size: u64) -> Arc<Self> {
         static STORES: AtomicU64 = AtomicU64::new(0);
         let (name, checker) = (format!("graph{}", STORES.fetch_add(1, Relaxed)), Arc::new(client(url).await));
@@ -164,8 +162,14 @@ impl Store {
 
     /// The ends of the `number`th edge. None touches the hub.
     pub fn edge(&self, number: u64) -> (u64, u64) {
-        let others = self.size - 1;
-        (number % others, (number % others * PRIME + number / others + 1) % others)
+        let from = self.scattered(number);
+        (from, self.scattered(from + number / (self.size - 1) + 1))
+    }
+
+    /// Each of the first vertices but the hub in turn, in steps that jump across the whole table.
+    pub fn scattered(&self, number: u64) -> u64 {
+        const PRIME: u64 = 2_654_435_761;
+        number * PRIME % (self.size - 1)
     }
 
     fn next_item(&self, kind: Kind) -> Item {
@@ -176,7 +180,7 @@ impl Store {
             Kind::Create => Item::Vertex { number: next(vertices), stamp: 0 },
             Kind::Update => {
                 let update = next(updates);
-                Item::Vertex { number: update * PRIME % hub, stamp: update + 1 }
+                Item::Vertex { number: self.scattered(update), stamp: update + 1 }
             }
             Kind::HotUpdate => Item::Vertex { number: hub, stamp: next(requests) + 1 },
             Kind::Replay => Item::Vertex { number: self.size + next(replays) % 1000, stamp: 0 },
@@ -184,7 +188,7 @@ impl Store {
                 let (from, to) = self.edge(next(edges));
                 Item::Edge { from, to }
             }
-            Kind::HubEdge => Item::Edge { from: next(hub_edges) % hub, to: hub },
+            Kind::HubEdge => Item::Edge { from: self.scattered(next(hub_edges)), to: hub },
         }
     }
 
