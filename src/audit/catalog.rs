@@ -88,7 +88,7 @@ impl Catalog {
             return Err(Error::setup(format!("this database has no graph {name:?}: check the name and the URL")));
         }
         if survey.schema_version > 0 {
-            schema::check_version(survey.schema_version)?;
+            schema::check_version(&survey)?;
             for tables in catalog.0.chunk_by_mut(|a, b| a.graph == b.graph) {
                 add_declarations(session, tables).await?;
             }

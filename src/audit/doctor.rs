@@ -71,7 +71,8 @@ async fn missing_grants(session: &mut Session<'_>, role: Option<&str>, has_event
 async fn examine(session: &mut Session<'_>, diagnosis: &mut Diagnosis) -> Result<bool> {
     let survey = Survey::take(session).await?;
     diagnosis.schema_version = Some(survey.schema_version).filter(|&version| version > 0);
-    let usable = survey.server().and_then(|_| diagnosis.schema_version.map_or(Ok(()), schema::check_version));
+    let usable =
+        survey.server().and_then(|_| diagnosis.schema_version.map_or(Ok(()), |_| schema::check_version(&survey)));
     if let Err(error) = usable {
         // Lacking the right to use AGE is among the grants.
         diagnosis.findings.extend((survey.age_version.is_none() || survey.may_use_age).then(|| version_fault(&error)));

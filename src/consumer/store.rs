@@ -1,4 +1,4 @@
-//! A consumer's statements: what it asks of the functions in 0002_log.sql.
+//! A consumer's statements: what it asks of `sql/functions/consumers.sql`.
 
 use std::collections::HashMap;
 use std::sync::Arc;

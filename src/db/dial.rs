@@ -4,14 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use tokio::task::JoinHandle;
-use tokio_postgres::config::{Host, LoadBalanceHosts};
+use tokio_postgres::config::{Host, LoadBalanceHosts, TargetSessionAttrs};
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Config, Error, Socket};
+use tokio_postgres::{CancelToken, Client, Config, Error, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
+pub(super) type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
 
 /// The driver's own time limit covers only the socket, so one frozen host would hide all that follow it.
 #[derive(Clone)]
@@ -22,7 +20,9 @@ pub(super) struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(config: &Config, tls: MakeRustlsConnect) -> Self {
+    pub fn new(url: &str) -> crate::Result<Self> {
+        let (config, tls) = &super::url::parse(url)?;
+        let tls = tls.connector()?;
         let count = config.get_hosts().len().max(config.get_hostaddrs().len());
         let hosts = if count > 1 {
             (0..count).map(|index| only_host(config, index)).collect()
@@ -31,7 +31,12 @@ impl Dialer {
         };
         let first =
             if config.get_load_balance_hosts() == LoadBalanceHosts::Random { fastrand::usize(..count) } else { 0 };
-        Self { hosts, first_to_try: Arc::new(first.into()), tls }
+        Ok(Self { hosts, first_to_try: Arc::new(first.into()), tls })
+    }
+
+    /// Whether it passes over a host that takes no writes.
+    pub fn seeks_writable_host(&self) -> bool {
+        self.hosts[0].get_target_session_attrs() == TargetSessionAttrs::ReadWrite
     }
 
     /// Goes on while no host answers at all, so the caller must bound it.
@@ -59,14 +64,10 @@ impl Dialer {
     }
 }
 
-impl deadpool_postgres::Connect for Dialer {
-    fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), Error>> {
-        Box::pin(async {
-            let (client, connection) = self.dial().await?;
-            // Its error reaches whoever uses the client.
-            Ok((client, tokio::spawn(async { drop(connection.await) })))
-        })
-    }
+/// Asks the server to cancel what a connection is running. `dialer` is `None` for one from the caller's own pool.
+pub(super) async fn cancel(dialer: Option<&Dialer>, token: &CancelToken) -> crate::Result<()> {
+    let tls = dialer.map_or_else(|| super::tls::TlsSettings::default().connector(), |dialer| Ok(dialer.tls.clone()))?;
+    Ok(token.cancel_query(tls).await?)
 }
 
 /// `all` with only its `index`th host. The driver has no way to take hosts out.

@@ -6,13 +6,11 @@ use std::time::Duration;
 use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, PoolError};
 use tokio::time::timeout;
 use tokio_postgres::Config;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::dial::Dialer;
 use super::listen::{Hints, Listener};
 use super::sqlstate::describe;
-use super::tls::TlsSettings;
-use super::{Call, Rows, Session, url};
+use super::{Call, Rows, Session};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How long cleaning up after a dropped call may take before the connection is closed instead.
@@ -29,7 +27,7 @@ pub(crate) struct Timeouts {
 /// A database that we can reach.
 pub(crate) struct Db {
     pool: Pool,
-    tls: MakeRustlsConnect,
+    dialer: Option<Dialer>,
     /// `None` on the caller's pool, which does not say how to connect.
     listener: Option<Listener>,
     pub timeouts: Timeouts,
@@ -37,18 +35,17 @@ pub(crate) struct Db {
 
 impl Db {
     pub fn from_url(text: &str, size: usize, timeouts: Timeouts) -> Result<Arc<Self>> {
-        let (config, tls): (Config, TlsSettings) = url::parse(text)?;
-        let tls = tls.connector()?;
-        let dialer = Dialer::new(&config, tls.clone());
+        let dialer = Dialer::new(text)?;
         let listener = Some(Listener::new(dialer.clone()));
-        let pool =
-            Pool::builder(Manager::from_connect(config, dialer, ManagerConfig::default())).max_size(size).build();
+        let pool = Pool::builder(Manager::from_connect(Config::new(), dialer.clone(), ManagerConfig::default()))
+            .max_size(size)
+            .build();
         let pool = pool.map_err(|error| Error::invalid(error.to_string()))?;
-        Ok(Arc::new(Self { pool, tls, listener, timeouts }))
+        Ok(Arc::new(Self { pool, dialer: Some(dialer), listener, timeouts }))
     }
 
     pub fn from_pool(pool: Pool, timeouts: Timeouts) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { pool, tls: TlsSettings::default().connector()?, listener: None, timeouts }))
+        Ok(Arc::new(Self { pool, dialer: None, listener: None, timeouts }))
     }
 
     pub fn pool(&self) -> &Pool {
@@ -126,11 +123,11 @@ impl Pooled {
     /// Closes the connection. The server does not notice that while it waits, so it is told too.
     fn discard(&mut self) {
         let Some(object) = self.object.take() else { return };
-        let (token, tls) = (object.cancel_token(), self.db.tls.clone());
+        let (token, tls) = (object.cancel_token(), self.db.dialer.clone());
         let is_running = self.is_busy && !self.is_committing && !object.is_closed();
         drop(Object::take(object));
         if is_running && let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { timeout(CLEANUP_TIMEOUT, token.cancel_query(tls)).await });
+            runtime.spawn(async move { timeout(CLEANUP_TIMEOUT, super::dial::cancel(tls.as_ref(), &token)).await });
         }
     }
 }
@@ -151,5 +148,21 @@ impl Drop for Pooled {
             is_committing: false,
         };
         runtime.spawn(async move { Self::roll_back(&mut { connection }, &rollback).await });
+    }
+}
+
+impl deadpool_postgres::Connect for Dialer {
+    fn connect(
+        &self,
+        _: &Config,
+    ) -> futures_util::future::BoxFuture<
+        '_,
+        Result<(tokio_postgres::Client, tokio::task::JoinHandle<()>), tokio_postgres::Error>,
+    > {
+        Box::pin(async {
+            let (client, connection) = self.dial().await?;
+            // Its error reaches whoever uses the client.
+            Ok((client, tokio::spawn(async { drop(connection.await) })))
+        })
     }
 }

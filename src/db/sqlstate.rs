@@ -48,9 +48,8 @@ impl From<tokio_postgres::Error> for Error {
             return Error::new(kind, message).with_server_report(report);
         }
         let io = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
-        let is_certificate = io.and_then(std::io::Error::get_ref).is_some_and(|cause| cause.is::<rustls::Error>());
         let kind = match io {
-            _ if is_certificate => ErrorKind::Setup,
+            _ if super::tls::is_refusal(&error) => ErrorKind::Setup,
             None if !error.is_closed() => ErrorKind::InvalidInput,
             _ => ErrorKind::Connection,
         };

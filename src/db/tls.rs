@@ -113,6 +113,12 @@ pub(crate) fn crypto_provider() -> Arc<CryptoProvider> {
     CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
 }
 
+/// Whether a handshake failed over a certificate or the like, which no retry mends.
+pub(super) fn is_refusal(error: &tokio_postgres::Error) -> bool {
+    let io = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    io.and_then(std::io::Error::get_ref).is_some_and(|cause| cause.is::<rustls::Error>())
+}
+
 fn unreadable(file: &Path, error: &dyn std::error::Error) -> Error {
     Error::invalid(format!("cannot read {} as PEM: {error}", file.display()))
 }

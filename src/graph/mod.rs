@@ -86,6 +86,7 @@ impl Graph {
 
     /// Installs or upgrades the schema `graph_once`, and returns the migrations that it applied.
     ///
+    /// It also remakes any function that is not this build's, each label's too, and then adds a step named `functions`.
     /// Nothing else upgrades it. Any number of processes may call this at once.
     pub async fn migrate(url: &str) -> Result<Vec<Migration>> {
         Operation::start("migrate", "").run(async { schema::migrate(&Self::builder().db(url)?).await }).await

@@ -4,18 +4,20 @@ use std::sync::Arc;
 
 use postgres_types::Type;
 
-use super::{begin_ddl, commit_ddl, despite_races, routine};
+use super::stamp::Owner;
+use super::{begin_ddl, commit_ddl, despite_races, functions};
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::{GraphId, name};
 
 pub(crate) async fn open_graph(db: &Arc<Db>, name: &str) -> Result<Arc<GraphId>> {
     name::check_graph(name)?;
-    let found = find(&mut db.session().await?, name).await?;
-    match found {
-        Some(graph) => Ok(graph),
-        None => despite_races(|| create(db, name)).await,
-    }
+    let mut session = db.session().await?;
+    let Some(graph) = find(&mut session, name).await? else {
+        drop(session);
+        return despite_races(|| create(db, name)).await;
+    };
+    functions::check(&mut session, Owner::Graph(&graph)).await.map(|()| graph)
 }
 
 pub(crate) async fn find(session: &mut Session<'_>, name: &str) -> Result<Option<Arc<GraphId>>> {
@@ -41,7 +43,7 @@ async fn create(db: &Arc<Db>, name: &str) -> Result<Arc<GraphId>> {
     }
     let record = Call::new("INSERT INTO graph_once.graphs (name) VALUES ($1) RETURNING id").bind(Type::TEXT, name);
     let graph = GraphId { id: session.call(&record).await?.value()?, name: name.into() };
-    session.script(&format!("CREATE SEQUENCE {}; {}", graph.marker(), routine::for_graph(&graph))).await?;
+    session.script(&format!("CREATE SEQUENCE {}; {}", graph.marker(), functions::for_graph(&graph))).await?;
     commit_ddl(session).await?;
     Ok(Arc::new(graph))
 }

@@ -6,7 +6,8 @@ use postgres_types::Type;
 use tokio_postgres::Row;
 
 use super::index::Index;
-use super::{begin_ddl, commit_ddl, despite_races, routine};
+use super::stamp::Owner;
+use super::{begin_ddl, commit_ddl, despite_races, functions};
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::name::{self, quote_identifier, quote_literal};
@@ -103,6 +104,7 @@ pub(crate) async fn declare(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declara
         None => despite_races(|| create(db, graph, wanted, Start::Empty)).await?,
     };
     wanted.check_matches(&declared.label)?;
+    functions::check(&mut db.session().await?, Owner::Label(&declared.label)).await?;
     if declared.is_adopting {
         check_indexed(db, &declared.label).await?;
     }
@@ -147,7 +149,7 @@ pub(super) async fn set_adopting(db: &Arc<Db>, label: &Label, is_on: bool) -> Re
 async fn set_flag(mut session: Session<'_>, label: &Label, column: &str, is_on: bool) -> Result<()> {
     let update = format!("UPDATE graph_once.labels SET {column} = $2 WHERE id = $1 AND {column} <> $2 RETURNING *");
     for row in session.call(&Call::new(update).bind(Type::INT4, label.id).bind(Type::BOOL, is_on)).await?.0 {
-        session.script(&routine::for_label(&Declared::from_row(&label.graph, &row)?)).await?;
+        session.script(&functions::for_label(&Declared::from_row(&label.graph, &row)?)).await?;
     }
     commit_ddl(session).await
 }
@@ -237,7 +239,7 @@ pub(super) async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declarat
         indexes.extend([Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match)));
         script.extend(indexes.iter().map(|index| index.create(label, false)));
     }
-    session.script(&(script + &routine::for_label(&declared))).await?;
+    session.script(&(script + &functions::for_label(&declared))).await?;
     commit_ddl(session).await?;
     Ok(declared)
 }

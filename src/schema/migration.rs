@@ -1,11 +1,12 @@
-//! Numbered, forward-only migrations of the schema `graph_once`.
+//! Numbered, forward-only migrations of the schema `graph_once`, and the functions that follow them.
 
-use std::cmp::Ordering;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use super::functions::{self, Outdated};
 use super::server::{Server, Survey};
-use super::{begin_ddl, commit_ddl, routine};
-use crate::db::Db;
+use super::stamp::Owner;
+use super::{begin_ddl, commit_ddl, despite_races, lock_ddl};
+use crate::db::{Call, Db, Session};
 use crate::error::{Error, ErrorKind, Result};
 
 macro_rules! migrations {
@@ -21,14 +22,17 @@ macro_rules! migrations {
     };
 }
 
-const MIGRATIONS: &[Migration] = &migrations! {
+const NUMBERED: &[Migration] = &migrations! {
     1 "0001_claims"
     2 "0002_log"
     3 "0003_webhooks"
     4 "0004_repairs"
+    5 "0005_row_security"
 };
 
-const LATEST: i32 = MIGRATIONS[MIGRATIONS.len() - 1].version;
+const LATEST: Migration = NUMBERED[NUMBERED.len() - 1];
+
+static FUNCTIONS: LazyLock<String> = LazyLock::new(functions::for_database);
 
 /// One step of the schema `graph_once`.
 #[derive(Clone, Copy, Debug)]
@@ -38,27 +42,36 @@ pub struct Migration {
     pub version: i32,
     /// A name that sorts in order, fit for a file.
     pub name: &'static str,
-    /// The statements, to be run in one transaction. The last one records the step as applied.
+    /// The statements, to be run in one transaction. They record the step as applied.
     pub sql: &'static str,
 }
 
 /// Every migration in order, for those who apply them with a tool of their own.
+///
+/// The last one ends with the schema's functions. Each graph and label has functions too, so where
+/// some exist already, follow with [`Graph::migrate`](crate::Graph::migrate).
 ///
 /// ```
 /// let script: String = graph_once::migrations().iter().map(|step| step.sql).collect();
 /// assert!(script.contains("CREATE TABLE graph_once.claims"));
 /// ```
 pub fn migrations() -> &'static [Migration] {
-    MIGRATIONS
+    static LAST_SQL: LazyLock<String> = LazyLock::new(|| format!("{}\n{}", LATEST.sql, *FUNCTIONS));
+    static ALL: LazyLock<Vec<Migration>> =
+        LazyLock::new(|| [&NUMBERED[..NUMBERED.len() - 1], &[Migration { sql: &LAST_SQL, ..LATEST }]].concat());
+    &ALL
 }
 
-pub(crate) fn check_version(version: i32) -> Result<()> {
-    let advice = match version.cmp(&LATEST) {
-        Ordering::Equal => return Ok(()),
-        Ordering::Less => "run Graph::migrate or `graph-once migrate`",
-        Ordering::Greater => "upgrade graph-once",
+pub(crate) fn check_version(survey: &Survey) -> Result<()> {
+    let (installed, ours) = (survey.schema_version, LATEST.version);
+    let advice = if installed < ours {
+        "run Graph::migrate or `graph-once migrate`"
+    } else if survey.breaking_version > ours {
+        "upgrade graph-once"
+    } else {
+        return Ok(());
     };
-    Err(Error::setup(format!("the schema graph_once is at version {version}, and this build uses {LATEST}: {advice}")))
+    Err(Error::setup(format!("the schema graph_once is at version {installed}, and this build uses {ours}: {advice}")))
 }
 
 /// Installs a missing schema. One that exists is only checked, with no DDL right needed.
@@ -68,12 +81,17 @@ pub(crate) async fn install(db: &Arc<Db>) -> Result<Server> {
         migrate(db).await?;
         survey = Survey::take(&mut db.session().await?).await?;
     }
-    check_version(survey.schema_version)?;
-    survey.server()
+    check_version(&survey)?;
+    let server = survey.server()?;
+    functions::check(&mut db.session().await?, Owner::Database).await.map(|()| server)
 }
 
-/// Applies what is pending, and returns it.
+/// Applies the pending migrations and remakes the outdated functions, all in one transaction.
 pub(crate) async fn migrate(db: &Arc<Db>) -> Result<Vec<Migration>> {
+    despite_races(|| apply_pending(db)).await
+}
+
+async fn apply_pending(db: &Arc<Db>) -> Result<Vec<Migration>> {
     let mut session = begin_ddl(db, "").await?.without_reply_timeout();
     let survey = Survey::take(&mut session).await?;
     if survey.can_add_age() {
@@ -82,15 +100,34 @@ pub(crate) async fn migrate(db: &Arc<Db>) -> Result<Vec<Migration>> {
     } else {
         survey.server()?;
     }
-    check_version(survey.schema_version.max(LATEST))?;
+    if survey.schema_version > LATEST.version {
+        check_version(&survey)?;
+    }
 
-    let pending: Vec<_> = MIGRATIONS.iter().filter(|step| step.version > survey.schema_version).copied().collect();
-    for step in &pending {
+    let mut applied: Vec<_> = NUMBERED.iter().filter(|step| step.version > survey.schema_version).copied().collect();
+    for step in &applied {
         session.script(step.sql).await?;
     }
-    if !pending.is_empty() {
-        routine::create_all(&mut session).await?;
+    if remake_functions(&mut session).await? {
+        applied.push(Migration { version: LATEST.version, name: "functions", sql: &FUNCTIONS });
     }
     commit_ddl(session).await?;
-    Ok(pending)
+    Ok(applied)
+}
+
+/// Says whether any was outdated.
+async fn remake_functions(session: &mut Session<'_>) -> Result<bool> {
+    let mut has_remade = functions::are_outdated(session, Owner::Database).await?;
+    if has_remade {
+        session.script(&FUNCTIONS).await?;
+    }
+    // A label's functions depend on its flags, which must not change meanwhile.
+    for graph in session.call(&Call::new("SELECT name FROM graph_once.live_graphs ORDER BY name")).await?.0 {
+        session.call(&lock_ddl(graph.try_get("name")?)).await?;
+    }
+    for script in Outdated::find(session).await?.scripts() {
+        session.script(&script).await?;
+        has_remade = true;
+    }
+    Ok(has_remade)
 }

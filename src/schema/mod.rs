@@ -1,12 +1,13 @@
 //! Migrations, graphs, labels and what the server can do.
 
 pub(crate) mod adoption;
+pub(crate) mod functions;
 mod graph;
 pub(crate) mod index;
 pub(crate) mod label;
 mod migration;
-mod routine;
 mod server;
+pub(crate) mod stamp;
 
 use std::sync::Arc;
 
@@ -29,11 +30,13 @@ pub(crate) async fn begin_ddl(db: &Arc<Db>, subject: &str) -> Result<Session<'st
          SET LOCAL client_min_messages = warning; SET LOCAL lock_timeout = {}",
         wait_millis(db.timeouts.connection)
     );
-    let lock =
-        Call::new("SELECT pg_advisory_xact_lock(hashtext('graph_once'), hashtext($1))").bind(Type::TEXT, subject);
     session.set_rollback(Some("ROLLBACK".into()));
-    session.run(&[Step::Script(&begin), Step::Call(&lock)]).await?;
+    session.run(&[Step::Script(&begin), Step::Call(&lock_ddl(subject))]).await?;
     Ok(session)
+}
+
+fn lock_ddl(subject: &str) -> Call {
+    Call::new("SELECT pg_advisory_xact_lock(hashtext('graph_once'), hashtext($1))").bind(Type::TEXT, subject)
 }
 
 pub(crate) async fn commit_ddl(mut session: Session<'_>) -> Result<()> {

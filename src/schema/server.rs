@@ -30,25 +30,26 @@ pub(crate) struct Survey {
     defaults_to_read_committed: bool,
     /// The last migration that was applied, or 0.
     pub schema_version: i32,
+    /// The last one that a build must know in order to connect.
+    pub breaking_version: i32,
 }
 
 impl Survey {
     pub async fn take(session: &mut Session<'_>) -> Result<Self> {
         let rows = session.call(&Call::new(include_str!("../../sql/statements/server.sql"))).await?;
         let row = rows.first()?;
-        let schema_version = match row.try_get("has_schema")? {
-            true => session
-                .call(&Call::new("SELECT coalesce(max(version), 0) FROM graph_once.migrations"))
-                .await?
-                .value()?,
-            false => 0,
-        };
+        let (mut schema_version, mut breaking_version) = (0, 0);
+        if row.try_get("has_schema")? {
+            let versions = session.call(&Call::new(include_str!("../../sql/statements/schema_version.sql"))).await?;
+            (schema_version, breaking_version) = (versions.value()?, versions.first()?.try_get("breaking")?);
+        }
         Ok(Self {
             age_version: row.try_get("age_version")?,
             may_use_age: row.try_get::<_, Option<bool>>("may_use_age")? == Some(true),
             is_superuser: row.try_get("is_superuser")?,
             defaults_to_read_committed: row.try_get("defaults_to_read_committed")?,
             schema_version,
+            breaking_version,
         })
     }
 

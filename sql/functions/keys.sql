@@ -1,0 +1,29 @@
+-- The server's side of keys and their claims.
+
+-- The server's side of `Digest::of`, and of the claims that `Identity` makes with it.
+CREATE OR REPLACE FUNCTION graph_once.digest(bytes bytea) RETURNS uuid
+LANGUAGE sql IMMUTABLE AS $$ SELECT encode(substring(sha256(bytes) FOR 16), 'hex')::uuid $$;
+
+CREATE OR REPLACE FUNCTION graph_once.vertex_claim(label integer, key text) RETURNS uuid
+LANGUAGE sql STABLE AS $$ SELECT graph_once.digest(int4send(label) || convert_to(key, 'UTF8')) $$;
+
+CREATE OR REPLACE FUNCTION graph_once.edge_claim(label integer, shape text, start_claim uuid, end_claim uuid, key text) RETURNS uuid
+LANGUAGE sql STABLE AS $$
+  SELECT graph_once.digest(int4send(label)
+    || CASE WHEN shape = 'undirected edge' AND end_claim < start_claim
+         THEN uuid_send(end_claim) || uuid_send(start_claim) ELSE uuid_send(start_claim) || uuid_send(end_claim) END
+    || convert_to(key, 'UTF8'))
+$$;
+
+-- The server's side of a key's text, for where the label is not known in advance. Null if a part is missing.
+CREATE OR REPLACE FUNCTION graph_once.key_text(properties ag_catalog.agtype, key_names text[]) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+  name text;
+  parts text := '';
+BEGIN
+  FOREACH name IN ARRAY key_names LOOP
+    parts := parts || ',' || nullif(textin(ag_catalog.agtype_out(ag_catalog.agtype_object_field(properties, name))), 'null');
+  END LOOP;
+  RETURN substr(parts, 2);
+END $$;

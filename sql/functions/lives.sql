@@ -1,0 +1,16 @@
+-- Which graphs and labels are alive.
+
+CREATE OR REPLACE FUNCTION graph_once.has_marker(graph_name text, id text) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+  SELECT EXISTS (
+    SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relname = ('graph_once:' || id)::name AND n.nspname = graph_name::name)
+$$;
+
+CREATE OR REPLACE VIEW graph_once.live_graphs AS
+SELECT * FROM graph_once.graphs g WHERE graph_once.has_marker(g.name, replace(g.id::text, '-', ''));
+
+CREATE OR REPLACE VIEW graph_once.live_labels AS
+SELECT l.*, g.name AS graph_name
+FROM graph_once.labels l JOIN graph_once.live_graphs g ON g.id = l.graph
+WHERE graph_once.has_marker(g.name, l.id::text);
