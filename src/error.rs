@@ -81,6 +81,8 @@ struct Details {
 pub(crate) struct ServerReport {
     pub sqlstate: String,
     pub message: String,
+    /// Where in the statement that holds a Cypher query it arose, in characters from 1.
+    pub position: Option<u32>,
 }
 
 impl Error {
@@ -137,6 +139,15 @@ impl Error {
 
     pub(crate) fn with_missing_endpoint(self, key: VertexKey) -> Self {
         self.edit(|it| it.missing_endpoint = Some(key))
+    }
+
+    pub(crate) fn position(&self) -> Option<u32> {
+        self.0.server.as_ref()?.position
+    }
+
+    /// Adds to the message.
+    pub(crate) fn with_remark(self, remark: &str) -> Self {
+        self.edit(|it| it.message = format!("{}, {remark}", it.message))
     }
 
     /// What went wrong.

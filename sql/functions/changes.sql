@@ -22,6 +22,9 @@ DECLARE
   keys uuid[];
   claims uuid[];
   numbers integer[];
+  own_labels integer[];
+  start_labels integer[];
+  end_labels integer[];
   payloads text[];
   n integer := 0;
 BEGIN
@@ -40,6 +43,9 @@ BEGIN
     n := n + 1;
     keys[n] := encode(stem || int4send(n), 'hex');
     claims[n] := change.claim;
+    own_labels[n] := change.label;
+    start_labels[n] := change.start_label;
+    end_labels[n] := change.end_label;
     numbers[n] := (get_byte(uuid_send(change.claim), 0) * 256 + get_byte(uuid_send(change.claim), 1)) % topic.partitions;
     payloads[n] := concat(
       '{"entity": {', heads[1], ', "key": [', change.key, '], "id": ', change.id, '}, "version": ', change.version,
@@ -50,16 +56,33 @@ BEGIN
       E'}\n', change.before, E'\n', change.after);
   END LOOP;
 
-  INSERT INTO graph_once.messages (key, published_at, partition_key, id, payload)
-  SELECT unnest(keys), at, unnest(claims), unnest(keys), unnest(payloads);
+  INSERT INTO graph_once.messages (key, published_at, partition_key, id, payload, labels)
+  SELECT key, at, claim, key, payload, array_remove(ARRAY[label, start_label, end_label], NULL)
+  FROM (
+    SELECT unnest(keys), unnest(claims), unnest(payloads), unnest(own_labels), unnest(start_labels), unnest(end_labels)
+  ) event (key, claim, payload, label, start_label, end_label);
   PERFORM graph_once.arrive(topic.id, numbers, keys, at, 0);
 END $$;
 
-DO $$
+CREATE OR REPLACE FUNCTION graph_once.labels_that_bind_caller() RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  -- Only where they are missing, since making a policy locks its table.
-  IF NOT EXISTS (SELECT FROM pg_catalog.pg_policy WHERE polrelid = 'graph_once.messages'::regclass) THEN
-    CREATE POLICY shows_nothing_hidden ON graph_once.messages USING (true);
-    CREATE POLICY shows_nothing_hidden ON graph_once.dead_letters USING (true);
-  END IF;
+  RETURN ARRAY(SELECT id FROM graph_once.labels WHERE row_security_active(graph_once.table_of(id)));
+END $$;
+
+-- A role that a label's row policy binds reads no event that shows that label. An event that
+-- does not list its labels is from an earlier release, and may show any.
+DO $$
+DECLARE
+  log regclass;
+BEGIN
+  FOREACH log IN ARRAY '{graph_once.messages, graph_once.dead_letters}'::regclass[] LOOP
+    -- Only where it is missing, since making a policy locks its table.
+    CONTINUE WHEN EXISTS (SELECT FROM pg_catalog.pg_policy WHERE polrelid = log);
+    EXECUTE format($policy$
+      CREATE POLICY shows_nothing_hidden ON %s USING (
+        CASE WHEN fingerprint IS NOT NULL THEN true
+          WHEN labels IS NULL THEN (SELECT cardinality(graph_once.labels_that_bind_caller()) = 0)
+          ELSE NOT labels && (SELECT graph_once.labels_that_bind_caller()) END)
+      WITH CHECK (true) $policy$, log);
+  END LOOP;
 END $$;

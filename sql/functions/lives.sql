@@ -14,3 +14,13 @@ CREATE OR REPLACE VIEW graph_once.live_labels AS
 SELECT l.*, g.name AS graph_name
 FROM graph_once.labels l JOIN graph_once.live_graphs g ON g.id = l.graph
 WHERE graph_once.has_marker(g.name, l.id::text);
+
+-- The table that has the label's name. Unlike a cast, this needs no right on its schema.
+CREATE OR REPLACE FUNCTION graph_once.table_of(label_id integer) RETURNS regclass LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT c.oid FROM graph_once.labels l JOIN graph_once.graphs g ON g.id = l.graph
+    JOIN pg_catalog.pg_namespace n ON n.nspname = g.name::name
+    JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = l.name::name
+    WHERE l.id = label_id);
+END $$;

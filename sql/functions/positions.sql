@@ -89,7 +89,7 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.advance_stream(graph_id uuid, stream_name text, reached bigint, wait_ms integer) RETURNS bigint
 LANGUAGE plpgsql SET lock_timeout = '30s' SET enable_seqscan = off AS $$
 DECLARE
-  wait text := set_config('lock_timeout', wait_ms::text, true);
+  wait text := graph_once.limit_wait(wait_ms);
   previous bigint;
 BEGIN
   LOOP  -- again if a rival made the cursor between the two statements

@@ -1,28 +1,41 @@
--- Who may read a receipt.
+-- Who may read a receipt. It must show no property that a row policy or a missing right hides.
 
--- Whether the caller may read a receipt. One that holds properties is as visible as its entity is now.
-CREATE OR REPLACE FUNCTION graph_once.may_recall(label_id integer, entity bigint, response text) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = ag_catalog, pg_temp AS $$
-DECLARE
-  label_table regclass;
-  is_visible boolean;
-BEGIN
-  IF label_id IS NULL OR right(response, 1) <> '}' THEN RETURN true; END IF;
-  SELECT c.oid INTO label_table
-  FROM graph_once.labels l JOIN graph_once.graphs g ON g.id = l.graph
-  JOIN pg_namespace n ON n.nspname = g.name::name JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = l.name::name
-  WHERE l.id = label_id;
-  IF NOT FOUND OR NOT has_table_privilege(label_table, 'SELECT') THEN RETURN false; END IF;
-  IF NOT row_security_active(label_table) THEN RETURN true; END IF;
-  EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE id = $1)', label_table) INTO is_visible USING entity::text::graphid;
-  RETURN is_visible;
-END $$;
-
-CREATE OR REPLACE FUNCTION graph_once.has_receipts(keys uuid[]) RETURNS boolean
-LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+-- Whether the caller can see every entity of the graph, or of all graphs if it is null.
+CREATE OR REPLACE FUNCTION graph_once.sees_all_of(graph_id uuid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
   RETURN NOT EXISTS (
-    SELECT FROM unnest(keys) wanted WHERE (SELECT true FROM graph_once.receipts WHERE key = wanted) IS NULL);
+    SELECT FROM graph_once.graphs g
+    JOIN pg_namespace n ON n.nspname = g.name::name
+    JOIN pg_class parent ON parent.relnamespace = n.oid AND parent.relname IN ('_ag_label_vertex', '_ag_label_edge')
+    JOIN pg_inherits i ON i.inhparent = parent.oid
+    WHERE (graph_id IS NULL OR g.id = graph_id)
+      AND (row_security_active(i.inhrelid) OR NOT has_table_privilege(i.inhrelid, 'SELECT')));
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.may_recall(label_id integer, entity bigint, response text, writer text, graph_id uuid)
+RETURNS boolean LANGUAGE plpgsql STABLE SET jit = off SET extra_float_digits = 3 AS $$
+DECLARE
+  label_table regclass;
+  properties text;
+BEGIN
+  -- A `once` block's value may come from anything that its role could see. One that is under way has none yet.
+  IF label_id IS NULL THEN
+    RETURN response IS NULL OR writer = current_user OR graph_once.sees_all_of(graph_id);
+  END IF;
+  IF right(response, 1) = '-' THEN RETURN true; END IF;
+
+  label_table := graph_once.table_of(label_id);
+  IF label_table IS NULL OR NOT has_table_privilege(label_table, 'SELECT') THEN RETURN false; END IF;
+  IF NOT row_security_active(label_table) THEN RETURN true; END IF;
+  -- Even a receipt without properties has their fingerprint, from which a short value can be guessed.
+  IF right(response, 1) = '=' AND writer = current_user THEN RETURN true; END IF;
+
+  EXECUTE format('SELECT textin(ag_catalog.agtype_out(properties)) FROM ONLY %s WHERE id OPERATOR(ag_catalog.=) $1', label_table)
+  INTO properties USING entity::text::ag_catalog.graphid;
+  -- Another role's receipt may hold what the entity had while it was hidden.
+  RETURN properties IS NOT NULL AND (right(response, 1) = '='
+    OR coalesce(writer IN (current_user, ''), false) OR right(response, length(properties) + 1) = ' ' || properties);
 END $$;
 
 DO $$
@@ -30,6 +43,24 @@ BEGIN
   -- Only where it is missing, since making a policy locks its table.
   IF NOT EXISTS (SELECT FROM pg_catalog.pg_policy WHERE polrelid = 'graph_once.receipts'::regclass) THEN
     CREATE POLICY shows_nothing_hidden ON graph_once.receipts
-    USING (graph_once.may_recall(label, entity, response)) WITH CHECK (true);
+    USING (graph_once.may_recall(label, entity, response, writer, graph)) WITH CHECK (true);
   END IF;
+END $$;
+
+-- For functions that run as their owner.
+CREATE OR REPLACE FUNCTION graph_once.is_caller_a_writer() RETURNS boolean LANGUAGE sql STABLE AS $$
+  SELECT has_table_privilege(coalesce(nullif(current_setting('role'), 'none')::name, session_user), 'graph_once.receipts', 'DELETE')
+$$;
+
+-- Removes the receipts that held while these keys' entities existed, also those that the caller may not read.
+CREATE OR REPLACE FUNCTION graph_once.forget_hidden_receipts(claims uuid[]) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+  DELETE FROM graph_once.receipts WHERE key = ANY (claims) AND expires_at IS NULL AND graph_once.is_caller_a_writer()
+$$;
+
+CREATE OR REPLACE FUNCTION graph_once.has_receipts(keys uuid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+  RETURN NOT EXISTS (
+    SELECT FROM unnest(keys) wanted WHERE (SELECT true FROM graph_once.receipts WHERE key = wanted) IS NULL);
 END $$;

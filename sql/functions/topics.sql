@@ -75,7 +75,7 @@ RETURNS uuid[] LANGUAGE plpgsql
 SET lock_timeout = '30s' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
-  wait text := set_config('lock_timeout', wait_ms::text, true);
+  wait text := graph_once.limit_wait(wait_ms);
   at timestamptz := clock_timestamp();
   new_keys uuid[];
   earlier uuid[];

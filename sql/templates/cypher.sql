@@ -1,12 +1,12 @@
 -- The Cypher writer of one label. Each function returns the entity's id.
--- They run inside the write function, under its settings.
+-- They run only on a plain table, so their search path reaches no code of the user's.
 -- Cypher gets its vertices and edges as values, so it has nothing to match and no plan to get wrong.
 --# if edge
 CREATE OR REPLACE FUNCTION {{cypher_create}}(properties ag_catalog.agtype, start_id ag_catalog.graphid, end_id ag_catalog.graphid)
 --# else
 CREATE OR REPLACE FUNCTION {{cypher_create}}(properties ag_catalog.agtype)
 --# end
-RETURNS ag_catalog.graphid LANGUAGE plpgsql AS $create$
+RETURNS ag_catalog.graphid LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp AS $create$
 DECLARE
 --# if edge
   arguments ag_catalog.agtype := agtype_build_map('p', properties,
@@ -32,7 +32,7 @@ CREATE OR REPLACE FUNCTION {{cypher_update}}(id ag_catalog.graphid, properties a
 --# else
 CREATE OR REPLACE FUNCTION {{cypher_update}}(id ag_catalog.graphid, properties ag_catalog.agtype)
 --# end
-RETURNS ag_catalog.graphid LANGUAGE plpgsql AS $update$
+RETURNS ag_catalog.graphid LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp AS $update$
 DECLARE
   arguments ag_catalog.agtype := agtype_build_map('p', properties, 'x', agtype_in(textout('{"id": ' || id::text || ', "label": "{{label_name}}", '
 --# if edge

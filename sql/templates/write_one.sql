@@ -3,21 +3,24 @@
 -- since setting up that function's arrays and aggregates costs more than one write does.
 -- Whatever is not the plain case goes there, before anything is changed.
 CREATE OR REPLACE FUNCTION {{write_one}}(
-  claim uuid, key text, props text, receipt uuid, fingerprint uuid, by_cypher boolean, wait_ms integer, retention_ms bigint
+  claim uuid, key text, props text, receipt uuid, fingerprint uuid, writer text, wait_ms integer, retention_ms bigint,
+  caller text[] DEFAULT graph_once.caller_settings()
 ) RETURNS text LANGUAGE plpgsql
-SET search_path = ag_catalog, pg_temp SET extra_float_digits = 3 SET lock_timeout = '30s'
+SET extra_float_digits = 3 SET lock_timeout = '30s'
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
 AS $write_one$
 #variable_conflict use_variable
 DECLARE
+  wait text := graph_once.limit_wait(wait_ms);
+  method text;
   answer text;
   version bigint;
   is_new boolean;
   is_unusual boolean;
   row_id tid;
-  id graphid;
-  current agtype;
-  merged agtype;
+  id ag_catalog.graphid;
+  current ag_catalog.agtype;
+  merged ag_catalog.agtype;
 BEGIN
 --# if plain
   <<plain>>
@@ -30,10 +33,10 @@ BEGIN
       RETURN answer;
     END IF;
 
+    method := {{choose_method}}(writer);
+    EXIT plain WHEN method NOT IN ('cypher', 'plain');
+
     -- Claim.
-    IF wait_ms <> 30000 THEN
-      answer := set_config('lock_timeout', wait_ms::text, true);
-    END IF;
     INSERT INTO graph_once.claims AS c (key, label, version) VALUES (claim, {{label_id}}, 1)
     ON CONFLICT ON CONSTRAINT claims_pkey DO UPDATE SET version = c.version + 1
     RETURNING c.version, c.xmax = 0, c.is_stub OR c.expires_at IS NOT NULL INTO version, is_new, is_unusual;
@@ -51,26 +54,27 @@ BEGIN
 
     -- Decide and apply.
     IF NOT FOUND THEN
-      IF by_cypher AND NOT row_security_active({{table_name}}::regclass) THEN
-        id := {{cypher_create}}(agtype_in(textout(props)));
+      IF method = 'cypher' THEN
+        id := {{cypher_create}}(ag_catalog.agtype_in(textout(props)));
       ELSE
-        INSERT INTO {{table}} AS t (properties) VALUES (agtype_in(textout(props))) RETURNING t.id INTO STRICT id;
+        INSERT INTO {{table}} AS t (properties) VALUES (ag_catalog.agtype_in(textout(props))) RETURNING t.id INTO STRICT id;
       END IF;
       answer := id::text || ' created ' || version::text || ' =';
     ELSE
-      merged := current || agtype_in(textout(props));
+      merged := current OPERATOR(ag_catalog.||) ag_catalog.agtype_in(textout(props));
       IF record_image_eq(ROW(merged), ROW(current)) THEN
         UPDATE graph_once.claims c SET version = version - 1 WHERE c.key = claim;
         answer := id::text || ' unchanged ' || (version - 1)::text;
       ELSE
-        IF by_cypher THEN
+        IF method = 'cypher' THEN
           id := {{cypher_update}}(id, merged);
         ELSE
           UPDATE ONLY {{table}} t SET properties = merged WHERE t.ctid = row_id RETURNING t.id INTO STRICT id;
         END IF;
         answer := id::text || ' updated ' || version::text;
       END IF;
-      answer := answer || CASE WHEN record_image_eq(ROW(merged), ROW(agtype_in(textout(props)))) THEN ' =' ELSE ' ' || textin(agtype_out(merged)) END;
+      answer := answer || CASE WHEN record_image_eq(ROW(merged), ROW(ag_catalog.agtype_in(textout(props)))) THEN ' ='
+        ELSE ' ' || textin(ag_catalog.agtype_out(merged)) END;
     END IF;
 
     -- Record.
@@ -82,7 +86,9 @@ BEGIN
     RETURN answer;
   END;
 --# end
-  RETURN ({{write}}(ARRAY[claim], ARRAY[key], '{1}', ARRAY[props], nullif(ARRAY[receipt], '{NULL}'), ARRAY[fingerprint],
-    NULL, NULL, NULL, NULL, NULL, by_cypher, wait_ms, retention_ms))[1];
+  RETURN (
+    SELECT answers[1] FROM {{write}}(ARRAY[claim], ARRAY[key], '{1}', ARRAY[props],
+      CASE WHEN receipt IS NOT NULL THEN ARRAY[receipt] END, ARRAY[fingerprint],
+      NULL, NULL, NULL, NULL, NULL, NULL, writer, wait_ms, retention_ms, caller));
 END $write_one$;
 --# end

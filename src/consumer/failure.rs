@@ -68,7 +68,9 @@ pub(super) fn is_structural(error: &Error) -> bool {
 
 fn is_outage(error: &Error) -> bool {
     match (error.kind(), error.sqlstate()) {
-        (ErrorKind::Connection | ErrorKind::OutcomeUnknown | ErrorKind::Conflict, _) | (ErrorKind::Busy, None) => true,
+        // Unless the handler's own query may have crashed the server.
+        (ErrorKind::Connection, _) => error.is_retryable(),
+        (ErrorKind::OutcomeUnknown | ErrorKind::Conflict, _) | (ErrorKind::Busy, None) => true,
         // A standby after a failover, or a full disk.
         (_, code) => matches!(code, Some("25006" | "53100")),
     }

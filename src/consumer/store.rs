@@ -161,7 +161,7 @@ impl Store {
     pub async fn commit(&self, handled: &[Span], call: &Call) -> Result<Rows> {
         let advance = (!handled.is_empty()).then(|| self.advance(handled));
         let steps: Vec<_> = advance.iter().chain([call]).map(Step::Call).collect();
-        Ok(self.engine.commit(&steps, &[], true).await?.pop().unwrap_or_default())
+        Ok(self.engine.commit(&steps).await?.pop().unwrap_or_default())
     }
 
     /// Answers whether every cursor moved.
@@ -250,6 +250,11 @@ impl Store {
         for row in rows.0 {
             let id: i32 = row.try_get("partition")?;
             let unknown = || Error::decode("the server sent a partition that was not asked for");
+            if row.try_get::<_, Option<Digest>>("key")?.is_none() {
+                return Err(Error::setup(
+                    "the next message is missing, or is a change event of a label whose row policy binds this role",
+                ));
+            }
             let message = Message::from_row(self.partitions.get(&id).ok_or_else(unknown)?.clone(), &row)?;
             if let Some(lot) = lots.last_mut().filter(|lot| lot.lease.partition == id) {
                 lot.messages.push(message);

@@ -36,6 +36,11 @@ impl Call {
         self
     }
 
+    /// The bytes of its values.
+    pub(super) fn size(&self) -> usize {
+        self.values.iter().flat_map(|value| value.0.iter().flatten()).map(BytesMut::len).sum()
+    }
+
     /// Binds an array.
     pub fn bind_all<T: ToSql>(self, ty: Type, items: impl IntoIterator<Item = T>) -> Self {
         self.bind(ty, items.into_iter().collect::<Vec<_>>())

@@ -7,7 +7,7 @@ use tokio::sync::broadcast;
 use tokio::task::AbortHandle;
 use tokio_postgres::AsyncMessage;
 
-use super::dial::Dialer;
+use super::connector::Connector;
 use crate::error::Result;
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
@@ -16,7 +16,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) type Hint = Option<Arc<str>>;
 
 pub(super) struct Listener {
-    dialer: Dialer,
+    connector: Connector,
     task: Mutex<Weak<Task>>,
 }
 
@@ -45,15 +45,15 @@ impl Hints {
 }
 
 impl Listener {
-    pub(super) fn new(dialer: Dialer) -> Self {
-        Self { dialer, task: Mutex::default() }
+    pub(super) fn new(connector: Connector) -> Self {
+        Self { connector, task: Mutex::default() }
     }
 
     pub fn hints(&self) -> Hints {
         let mut shared = self.task.lock().unwrap_or_else(PoisonError::into_inner);
         let task = shared.upgrade().filter(|task| !task.handle.is_finished()).unwrap_or_else(|| {
             let hints = broadcast::Sender::new(256);
-            let handle = tokio::spawn(keep_listening(self.dialer.clone(), hints.clone()));
+            let handle = self.connector.runtime.handle().spawn(keep_listening(self.connector.clone(), hints.clone()));
             Arc::new(Task { hints, handle: handle.abort_handle() })
         });
         *shared = Arc::downgrade(&task);
@@ -61,17 +61,18 @@ impl Listener {
     }
 }
 
-async fn keep_listening(dialer: Dialer, hints: broadcast::Sender<Hint>) {
+async fn keep_listening(connector: Connector, hints: broadcast::Sender<Hint>) {
     loop {
-        if let Err(error) = listen(&dialer, &hints).await {
+        if let Err(error) = listen(&connector, &hints).await {
             tracing::debug!(target: "graph_once", %error, "not listening; consumers poll meanwhile");
         }
         tokio::time::sleep(RECONNECT_PAUSE).await;
     }
 }
 
-async fn listen(dialer: &Dialer, hints: &broadcast::Sender<Hint>) -> Result<()> {
-    let (client, mut connection) = dialer.dial().await?;
+async fn listen(connector: &Connector, hints: &broadcast::Sender<Hint>) -> Result<()> {
+    let mut demotions = connector.demoted_at.subscribe();
+    let (client, mut connection) = connector.dialer.dial().await?;
     let subscribe = async {
         client.batch_execute("LISTEN graph_once").await?;
         let _ = hints.send(None);
@@ -85,5 +86,8 @@ async fn listen(dialer: &Dialer, hints: &broadcast::Sender<Hint>) -> Result<()> 
         }
         Ok(())
     };
-    tokio::try_join!(subscribe, relay).map(drop)
+    tokio::select! {
+        ended = async { tokio::try_join!(subscribe, relay) } => ended.map(drop),
+        _ = demotions.changed() => Ok(()),
+    }
 }

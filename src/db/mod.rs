@@ -1,9 +1,14 @@
 //! Connections, TLS, statements and SQLSTATEs.
 
 mod call;
+mod connector;
+mod deadline;
 mod dial;
+mod heartbeat;
 mod listen;
 mod pool;
+mod pooled;
+mod runtime;
 mod session;
 mod sqlstate;
 mod template;
@@ -11,10 +16,12 @@ pub(crate) mod tls;
 pub(crate) mod url;
 
 pub(crate) use call::{Call, Rows};
+pub(crate) use deadline::Tag;
+pub(crate) use heartbeat::Heartbeat;
 pub(crate) use listen::{Hint, Hints};
 pub(crate) use pool::{Db, Timeouts};
 pub(crate) use session::{Session, Step};
-pub(crate) use sqlstate::unknown_if_lost;
+pub(crate) use sqlstate::{final_if_crashed, unknown_if_lost};
 pub(crate) use template::Template;
 
 /// A wait as `lock_timeout` takes it, where 0 would mean for ever.

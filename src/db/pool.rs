@@ -1,20 +1,22 @@
-//! The pool, and connections that never go back to it with a transaction open.
+//! A database that we can reach, and its pool.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, PoolError};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_postgres::Config;
 
+use super::connector::Connector;
 use super::dial::Dialer;
 use super::listen::{Hints, Listener};
+use super::pooled::Pooled;
+use super::runtime::Runtime;
 use super::sqlstate::describe;
 use super::{Call, Rows, Session};
 use crate::error::{Error, ErrorKind, Result};
-
-/// How long cleaning up after a dropped call may take before the connection is closed instead.
-const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timeouts {
@@ -24,28 +26,31 @@ pub(crate) struct Timeouts {
     pub reply: Duration,
 }
 
-/// A database that we can reach.
 pub(crate) struct Db {
     pool: Pool,
-    dialer: Option<Dialer>,
-    /// `None` on the caller's pool, which does not say how to connect.
+    /// For ending a wait while the pool is full of those who wait. On the caller's pool, it is that pool.
+    spare: Pool,
+    /// Both are `None` on the caller's pool, which does not say how to connect.
+    pub(super) connector: Option<Connector>,
     listener: Option<Listener>,
+    runtime: Arc<Runtime>,
     pub timeouts: Timeouts,
 }
 
 impl Db {
     pub fn from_url(text: &str, size: usize, timeouts: Timeouts) -> Result<Arc<Self>> {
-        let dialer = Dialer::new(text)?;
-        let listener = Some(Listener::new(dialer.clone()));
-        let pool = Pool::builder(Manager::from_connect(Config::new(), dialer.clone(), ManagerConfig::default()))
-            .max_size(size)
-            .build();
-        let pool = pool.map_err(|error| Error::invalid(error.to_string()))?;
-        Ok(Arc::new(Self { pool, dialer: Some(dialer), listener, timeouts }))
+        let runtime = Arc::<Runtime>::default();
+        let connector = Connector::new(Dialer::new(text)?, runtime.clone());
+        let pool_of = |size| {
+            let manager = Manager::from_connect(Config::new(), connector.clone(), ManagerConfig::default());
+            Pool::builder(manager).max_size(size).build().map_err(|error| Error::invalid(error.to_string()))
+        };
+        let (pool, spare, listener) = (pool_of(size)?, pool_of(1)?, Some(Listener::new(connector.clone())));
+        Ok(Arc::new(Self { pool, spare, connector: Some(connector), listener, runtime, timeouts }))
     }
 
-    pub fn from_pool(pool: Pool, timeouts: Timeouts) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { pool, dialer: None, listener: None, timeouts }))
+    pub fn from_pool(pool: Pool, timeouts: Timeouts) -> Arc<Self> {
+        Arc::new(Self { spare: pool.clone(), pool, connector: None, listener: None, runtime: Arc::default(), timeouts })
     }
 
     pub fn pool(&self) -> &Pool {
@@ -56,30 +61,66 @@ impl Db {
         self.listener.as_ref().map(Listener::hints)
     }
 
+    /// Starts a task that other callers may come to depend on.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        self.runtime.handle().spawn(task)
+    }
+
+    /// Whether calls have come from several runtimes, so that tasks from before may have stopped.
+    pub fn has_left_first_runtime(&self) -> bool {
+        self.runtime.moved_at().is_some()
+    }
+
     pub async fn session(self: &Arc<Self>) -> Result<Session<'static>> {
         self.session_within(self.timeouts.connection).await
     }
 
+    /// A `wait` that is shorter than the usual one does not cut off a connection that is being made.
     pub async fn session_within(self: &Arc<Self>, wait: Duration) -> Result<Session<'static>> {
-        let object = match timeout(wait, self.pool.get()).await {
-            Ok(Ok(object)) => object,
-            Ok(Err(PoolError::Backend(error))) => return Err(connect_error(error)),
-            Ok(Err(PoolError::Timeout(_))) | Err(_) => {
-                return Err(Error::new(
-                    ErrorKind::Busy,
-                    "no connection came within the wait: the pool is exhausted or the server does not answer",
-                ));
+        let mut checkout = pin!(self.check_out(&self.pool));
+        if let Ok(session) = timeout(wait, &mut checkout).await {
+            return session;
+        }
+        let status = self.pool.status();
+        let is_exhausted = status.size >= status.max_size;
+        let more = if is_exhausted { Duration::ZERO } else { self.timeouts.connection.saturating_sub(wait) };
+        timeout(more, checkout).await.unwrap_or_else(|_| Err(no_connection()))
+    }
+
+    /// The caller must bound the wait for it.
+    pub(super) async fn spare_session(self: &Arc<Self>) -> Result<Session<'static>> {
+        self.check_out(&self.spare).await
+    }
+
+    async fn check_out(self: &Arc<Self>, pool: &Pool) -> Result<Session<'static>> {
+        loop {
+            let object = pool.get().await.map_err(checkout_error)?;
+            let created = Object::metrics(&object).created;
+            if !self.connector.as_ref().is_some_and(|connector| connector.is_outdated(created)) {
+                return Ok(Session::pooled(Pooled::new(object, self.clone()), self.timeouts.reply));
             }
-            Ok(Err(error)) => return Err(Error::setup(format!("the pool gave no connection: {error}"))),
-        };
-        let connection =
-            Pooled { object: Some(object), db: self.clone(), rollback: None, is_busy: false, is_committing: false };
-        Ok(Session::pooled(connection, self.timeouts.reply))
+            drop(Object::take(object));
+        }
     }
 
     /// Runs one statement that commits by itself.
     pub async fn call(self: &Arc<Self>, call: &Call) -> Result<Rows> {
         self.session().await?.call(call).await
+    }
+}
+
+fn no_connection() -> Error {
+    Error::new(
+        ErrorKind::Busy,
+        "no connection came within the wait: the pool is exhausted or the server does not answer",
+    )
+}
+
+fn checkout_error(error: PoolError) -> Error {
+    match error {
+        PoolError::Backend(error) => connect_error(error),
+        PoolError::Timeout(_) => no_connection(),
+        error => Error::setup(format!("the pool gave no connection: {error}")),
     }
 }
 
@@ -90,79 +131,5 @@ fn connect_error(error: tokio_postgres::Error) -> Error {
         ErrorKind::InvalidInput if cause.contains("timeout") => Error::new(ErrorKind::Connection, cause),
         ErrorKind::InvalidInput => error.leads_to(ErrorKind::Setup, "cannot log in; check the URL"),
         _ => error,
-    }
-}
-
-/// A connection out of the pool. Dropping it leaves the pool clean, whatever it was doing.
-pub(super) struct Pooled {
-    /// `None` once the connection was given up.
-    pub object: Option<Object>,
-    db: Arc<Db>,
-    /// What ends the open transaction, if there is one.
-    pub rollback: Option<Arc<str>>,
-    /// A statement was sent and its reply has not been read.
-    pub is_busy: bool,
-    /// Cancelling a commit that waits for a standby would show it to a replay before the standby has it.
-    pub is_committing: bool,
-}
-
-impl Pooled {
-    async fn roll_back(&mut self, rollback: &str) {
-        let Some(object) = &self.object else { return };
-        self.is_busy = !matches!(timeout(CLEANUP_TIMEOUT, object.batch_execute(rollback)).await, Ok(Ok(())));
-    }
-
-    /// The idle connections lead to the same server, and each would take as long to fail.
-    pub fn discard_with_the_idle(&mut self) {
-        if self.object.is_some() {
-            self.discard();
-            self.db.pool.retain(|_, _| false);
-        }
-    }
-
-    /// Closes the connection. The server does not notice that while it waits, so it is told too.
-    fn discard(&mut self) {
-        let Some(object) = self.object.take() else { return };
-        let (token, tls) = (object.cancel_token(), self.db.dialer.clone());
-        let is_running = self.is_busy && !self.is_committing && !object.is_closed();
-        drop(Object::take(object));
-        if is_running && let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { timeout(CLEANUP_TIMEOUT, super::dial::cancel(tls.as_ref(), &token)).await });
-        }
-    }
-}
-
-impl Drop for Pooled {
-    fn drop(&mut self) {
-        if self.is_busy {
-            return self.discard();
-        }
-        let Some(rollback) = self.rollback.take() else { return };
-        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return self.discard() };
-        // Busy until the rollback is confirmed, so a task that is dropped closes the connection.
-        let connection = Self {
-            object: self.object.take(),
-            db: self.db.clone(),
-            rollback: None,
-            is_busy: true,
-            is_committing: false,
-        };
-        runtime.spawn(async move { Self::roll_back(&mut { connection }, &rollback).await });
-    }
-}
-
-impl deadpool_postgres::Connect for Dialer {
-    fn connect(
-        &self,
-        _: &Config,
-    ) -> futures_util::future::BoxFuture<
-        '_,
-        Result<(tokio_postgres::Client, tokio::task::JoinHandle<()>), tokio_postgres::Error>,
-    > {
-        Box::pin(async {
-            let (client, connection) = self.dial().await?;
-            // Its error reaches whoever uses the client.
-            Ok((client, tokio::spawn(async { drop(connection.await) })))
-        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::{MaybeDone, maybe_done};
@@ -10,8 +11,9 @@ use postgres_types::ToSql;
 use tokio::time::timeout;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
-use super::pool::Pooled;
-use super::{Call, Rows};
+use super::pooled::Pooled;
+use super::sqlstate::is_read_only;
+use super::{Call, Rows, final_if_crashed};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
@@ -19,6 +21,12 @@ pub(crate) enum Step<'a> {
     /// Statements with no values and no rows.
     Script(&'a str),
     Call(&'a Call),
+}
+
+impl Step<'_> {
+    pub(super) fn size(&self) -> usize {
+        if let Self::Call(call) = self { call.size() } else { 0 }
+    }
 }
 
 enum Link<'a> {
@@ -46,6 +54,10 @@ impl<'a> Session<'a> {
         Self { reply_timeout: Duration::MAX, ..self }
     }
 
+    pub(super) fn pooled_mut(&mut self) -> Option<&mut Pooled> {
+        if let Link::Pooled(connection) = &mut self.link { Some(connection) } else { None }
+    }
+
     /// Says what ends the transaction if the session is dropped, or that none is open.
     pub fn set_rollback(&mut self, rollback: Option<Arc<str>>) {
         if let Link::Pooled(connection) = &mut self.link {
@@ -67,7 +79,7 @@ impl<'a> Session<'a> {
 
     fn client(&self) -> Result<&Client> {
         let client = match &self.link {
-            Link::Pooled(connection) => connection.object.as_ref().map(|object| -> &Client { object }),
+            Link::Pooled(connection) => connection.object().map(|object| -> &Client { object }),
             Link::Borrowed(client) => Some(*client),
         };
         client
@@ -78,12 +90,13 @@ impl<'a> Session<'a> {
     fn mark_busy(&mut self) {
         if let Link::Pooled(connection) = &mut self.link {
             connection.is_busy = true;
+            connection.slot.iter().for_each(|slot| slot.was_used.store(true, Relaxed));
         }
     }
 
     fn settle<'e>(&mut self, mut errors: impl Iterator<Item = &'e Error>) {
         if let Link::Pooled(connection) = &mut self.link {
-            if errors.any(|error| error.kind() == ErrorKind::Connection) {
+            if errors.any(|error| error.kind() == ErrorKind::Connection || is_read_only(error)) {
                 connection.discard_with_the_idle();
             }
             connection.is_busy = false;
@@ -119,6 +132,23 @@ impl<'a> Session<'a> {
         self.pipeline(steps).await?.into_iter().collect()
     }
 
+    /// Like `run`, for statements that may wait `longer` than the reply timeout allows for.
+    pub(super) async fn run_patiently(&mut self, steps: &[Step<'_>], longer: Duration) -> Result<Vec<Rows>> {
+        let usual = self.reply_timeout;
+        self.reply_timeout = usual.saturating_add(longer);
+        let replies = self.run(steps).await;
+        self.reply_timeout = usual;
+        replies
+    }
+
+    /// Like `run`, for statements that may crash the server, and so are not to be sent again if it dies under them.
+    pub async fn run_risky(&mut self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
+        let sign_of_life = [Step::Script("")];
+        let mut replies = self.pipeline(&[&sign_of_life, steps].concat()).await?;
+        replies.remove(0)?;
+        replies.into_iter().collect::<Result<_>>().map_err(final_if_crashed)
+    }
+
     pub async fn call(&mut self, call: &Call) -> Result<Rows> {
         Ok(self.run(&[Step::Call(call)]).await?.pop().unwrap_or_default())
     }
@@ -140,7 +170,21 @@ impl<'a> Session<'a> {
     }
 
     async fn in_time<T>(&self, reply: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
-        Ok(timeout(self.reply_timeout, reply).await.map_err(|_| self.no_reply())??)
+        timeout(self.reply_timeout, reply).await.map_err(|_| self.no_reply())?.map_err(|error| self.explain(error))
+    }
+
+    /// A host that has turned read-only counts as lost, where the URL asks for one that takes writes.
+    fn explain(&self, error: tokio_postgres::Error) -> Error {
+        let error = Error::from(error);
+        if let Link::Pooled(connection) = &self.link
+            && let Some(connector) = &connection.db.connector
+            && is_read_only(&error)
+            && connector.dialer.seeks_writable_host()
+        {
+            connector.note_demotion();
+            return error.leads_to(ErrorKind::Connection, "the server no longer takes writes");
+        }
+        error
     }
 
     fn no_reply(&self) -> Error {
@@ -150,7 +194,7 @@ impl<'a> Session<'a> {
 
     async fn prepare(&self, step: Step<'_>) -> Result<Option<Statement>> {
         if let (Step::Call(call), Link::Pooled(connection)) = (step, &self.link)
-            && let Some(object) = &connection.object
+            && let Some(object) = connection.object()
         {
             return self.in_time(object.prepare_typed_cached(&call.sql, &call.types)).await.map(Some);
         }
@@ -172,7 +216,7 @@ impl<'a> Session<'a> {
         for request in &mut requests {
             let _ = timeout(self.reply_timeout, request.as_mut()).await;
             let Some(reply) = MaybeDone::take_output(request.as_mut()) else { break };
-            replies.push(reply.map_err(Error::from));
+            replies.push(reply.map_err(|error| self.explain(error)));
         }
         replies.resize_with(steps.len(), || Err(self.no_reply()));
         Ok(replies)

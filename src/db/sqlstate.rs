@@ -2,17 +2,21 @@
 
 use std::error::Error as _;
 
-use tokio_postgres::error::{DbError, Severity};
+use tokio_postgres::error::{DbError, ErrorPosition, Severity};
 
 use crate::error::{Error, ErrorKind, ServerReport};
 
 fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
     let is_fatal = matches!(error.parsed_severity(), Some(Severity::Fatal | Severity::Panic));
-    let in_our_write =
-        error.where_().is_some_and(|context| context.contains(":write\"(") || context.contains(":write_one\"("));
+    let context = error.where_().unwrap_or_default();
+    let in_our_write = context.contains(":write\"(") || context.contains(":write_one\"(");
+    let our_index = error.constraint().filter(|name| name.starts_with("graph_once:"));
     match error.code().code() {
         "40001" | "40P01" => (ErrorKind::Conflict, "the transaction lost to another; run it again"),
-        "23505" if in_our_write && error.constraint().is_some_and(|name| name.starts_with("graph_once:")) => {
+        "23505" if our_index.is_some_and(|name| name.ends_with(":unique_id")) => {
+            (ErrorKind::Setup, "the label's sequence gave an id that is in use; run `graph-once repair`")
+        }
+        "23505" if in_our_write && our_index.is_some() => {
             (ErrorKind::Conflict, "another client created the same key meanwhile; run the transaction again")
         }
         "23505" if in_our_write && error.constraint() == Some("receipts_pkey") => {
@@ -22,6 +26,9 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
         "42P01" | "42883" if error.message().contains("graph_once:") => {
             (ErrorKind::Setup, "the label or its graph was dropped; connect and declare it again")
         }
+        "GO001" => (ErrorKind::Setup, "the label's table is not plain; use Writer::Auto"),
+        // AGE uses this code for a bad name too.
+        "3F000" if error.message().contains("is invalid") => (ErrorKind::Server, "AGE does not allow a name"),
         "3F000" => (ErrorKind::Setup, "a schema or graph is missing; if it was dropped, connect again"),
         "42501" => (ErrorKind::Server, "the role lacks a right; see guides/operations.md for the grants"),
         "28000" | "28P01" | "3D000" => (ErrorKind::Setup, "the server refused the login; check the URL"),
@@ -43,7 +50,12 @@ impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         if let Some(server) = error.as_db_error() {
             let (kind, advice) = meaning(server);
-            let report = ServerReport { sqlstate: server.code().code().into(), message: safe_message(server) };
+            let position = server.position().and_then(|position| match position {
+                ErrorPosition::Internal { position, query } if query.contains("cypher(") => Some(*position),
+                _ => None,
+            });
+            let report =
+                ServerReport { sqlstate: server.code().code().into(), message: safe_message(server), position };
             let message = format!("{advice} ({}: {})", report.sqlstate, report.message);
             return Error::new(kind, message).with_server_report(report);
         }
@@ -62,9 +74,24 @@ pub(super) fn describe(error: &tokio_postgres::Error) -> String {
     error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
 }
 
+pub(super) fn is_read_only(error: &Error) -> bool {
+    error.sqlstate() == Some("25006")
+}
+
+/// The error of the user's own Cypher, on a connection that answered just before it.
+pub(crate) fn final_if_crashed(error: Error) -> Error {
+    // 57P01 is an administrator's or a shutdown's doing.
+    if error.kind() != ErrorKind::Connection || is_read_only(&error) || error.sqlstate() == Some("57P01") {
+        return error;
+    }
+    let advice = "the connection was lost during this query, which is not sent again as it may have crashed AGE; \
+                  see the server's log";
+    error.leads_to(ErrorKind::Connection, advice).with_retryable(false)
+}
+
 /// The error of a statement that commits. `has_receipts` says that a repeat would only replay.
 pub(crate) fn unknown_if_lost(error: Error, has_receipts: bool) -> Error {
-    if error.kind() != ErrorKind::Connection {
+    if error.kind() != ErrorKind::Connection || is_read_only(&error) {
         return error;
     }
     let advice = "the commit's reply was lost; repeat the same request if this error is retryable, \

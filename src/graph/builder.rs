@@ -5,20 +5,15 @@ use std::time::Duration;
 
 use deadpool_postgres::Pool;
 
-use super::group::Committer;
-use super::publisher::Publisher;
-use super::sweep::Sweeper;
 use super::{Engine, Graph, Shared};
-use crate::db::{Db, Timeouts};
+use crate::db::{Db, Heartbeat, Timeouts};
 use crate::error::{Error, Result};
 use crate::schema;
 use crate::telemetry::Operation;
 use crate::value::name;
-use crate::write::{Settings, Writer};
+use crate::write::{LONGEST, Settings, Writer};
 
 const HOUR: Duration = Duration::from_secs(3600);
-/// Longer times are for ever, and would overflow a clock.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Settings for a [`Graph`]. It does no I/O until [`connect`](Self::connect) or [`with_pool`](Self::with_pool).
 ///
@@ -62,7 +57,7 @@ impl GraphBuilder {
         Self { writes: Settings { writer, ..self.writes }, ..self }
     }
 
-    /// How long to wait for another writer's claim, and for a connection. Default: 30 seconds.
+    /// How long one call waits in all, for a connection and for other transactions' locks. Default: 30 seconds.
     pub fn wait(self, limit: Duration) -> Self {
         Self { writes: Settings { wait: limit.min(LONGEST), ..self.writes }, ..self }
     }
@@ -96,7 +91,7 @@ impl GraphBuilder {
 
     /// Like [`connect`](Self::connect), on your own pool.
     pub async fn with_pool(self, pool: Pool, name: &str) -> Result<Graph> {
-        let open = async { self.open(Db::from_pool(pool, self.timeouts()?)?, name).await };
+        let open = async { self.open(Db::from_pool(pool, self.timeouts()?), name).await };
         Operation::start("connect", name).run(open).await
     }
 
@@ -125,20 +120,20 @@ impl GraphBuilder {
             Writer::Cypher => return Err(Error::setup("Writer::Cypher needs AGE 1.8 or later: use Writer::Auto")),
             _ => Writer::Rows,
         };
-        Ok(Engine { db, server, settings: Settings { writer, ..self.writes }, max_retries: self.max_retries })
+        let heartbeat = Heartbeat::for_database(&db).await?;
+        Ok(Engine {
+            db,
+            server,
+            heartbeat,
+            settings: Settings { writer, ..self.writes },
+            max_retries: self.max_retries,
+        })
     }
 
     pub(crate) async fn open(&self, db: Arc<Db>, name: &str) -> Result<Graph> {
         name::check_graph(name)?;
         let engine = self.engine(db).await?;
         let id = schema::open_graph(&engine.db, name).await?;
-        let sweeper = self.sweep_interval.map(|interval| Sweeper::start(engine.clone(), interval));
-        let shared = Shared {
-            committer: Committer::new(engine.clone()),
-            publisher: Publisher::new(engine.clone()),
-            engine,
-            _sweeper: sweeper,
-        };
-        Ok(Graph { shared: Arc::new(shared), id })
+        Ok(Graph { shared: Arc::new(Shared::new(engine, self.sweep_interval)), id })
     }
 }

@@ -1,11 +1,16 @@
-//! What must be known of a Cypher query to send it: its columns, and whether it may write.
+//! What must be known of a Cypher query to send it: its columns, its parameters, and whether it may write.
 
 use crate::error::{Error, Result};
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Outline {
+pub(super) struct Outline<'a> {
+    /// The query with spaces in place of `EXPLAIN` and of a final `;`, so that positions in it still hold.
+    pub body: String,
+    /// The SQL that is to go in front in place of `EXPLAIN`.
+    pub explain: Option<String>,
     /// Each column's alias, or else its expression.
     pub columns: Vec<String>,
+    /// Without their `$`.
+    pub parameters: Vec<&'a str>,
     pub may_write: bool,
 }
 
@@ -27,7 +32,8 @@ impl Token<'_> {
 
 /// The length of the token that `rest` starts with.
 fn token_length(rest: &str, first: char) -> usize {
-    let is_word = |c: char| c == '_' || c.is_alphanumeric();
+    // As in AGE's scanner. A word that begins with `$` is a parameter.
+    let is_word = |c: char| matches!(c, '_' | '$') || c.is_ascii_alphanumeric() || !c.is_ascii();
     let through = |close: &str, from: usize| rest[from..].find(close).map_or(rest.len(), |at| from + at + close.len());
     match first {
         '/' if rest.starts_with("//") => through("\n", 2),
@@ -52,9 +58,9 @@ fn tokens(query: &str) -> Vec<Token<'_>> {
     let (mut start, mut depth) = (0, 0_usize);
     while let Some(first) = query[start..].chars().next() {
         let text = &query[start..start + token_length(&query[start..], first)];
-        if !(first.is_whitespace() || text.starts_with("//") || text.starts_with("/*")) {
+        if !(first.is_ascii_whitespace() || text.starts_with("//") || text.starts_with("/*")) {
             depth = depth.saturating_sub(usize::from(matches!(first, ')' | ']' | '}')));
-            let follows_name_sign = tokens.last().is_some_and(|last| last.is_any(&[".", ":", "$", "as"]));
+            let follows_name_sign = tokens.last().is_some_and(|last| last.is_any(&[".", ":", "as"]));
             tokens.push(Token { text, start, depth, is_name: follows_name_sign });
             depth += usize::from(matches!(first, '(' | '[' | '{'));
         }
@@ -63,14 +69,34 @@ fn tokens(query: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-pub(super) fn outline(query: &str) -> Result<Outline> {
+pub(super) fn outline(query: &str) -> Result<Outline<'_>> {
     let tokens = tokens(query);
-    let may_write = tokens.iter().any(|token| token.is_any(&["create", "merge", "set", "remove", "delete", "call"]));
+    let explains = tokens.first().is_some_and(|first| first.is_any(&["explain"]));
+    let is_prefix = |token: &&Token<'_>| explains && token.is_any(&["explain", "analyze", "verbose"]);
+    let (prefix, rest) = tokens.split_at(tokens.iter().take_while(is_prefix).count());
+    let (tokens, end) = rest.split_at(rest.len() - rest.iter().rev().take_while(|token| token.text == ";").count());
+
+    let mut body = query.to_owned();
+    for token in prefix.iter().chain(end) {
+        body.replace_range(token.start..token.start + token.text.len(), &" ".repeat(token.text.len()));
+    }
+    let has = |option| prefix.iter().any(|token| token.is_any(&[option]));
+    let is_name = |name: &&str| name.starts_with(|first: char| !first.is_ascii_digit() && first != '$');
+    Ok(Outline {
+        body,
+        explain: explains.then(|| format!("EXPLAIN (ANALYZE {}, VERBOSE {})", has("analyze"), has("verbose"))),
+        columns: columns(query, tokens)?,
+        parameters: tokens.iter().filter_map(|token| token.text.strip_prefix('$')).filter(is_name).collect(),
+        may_write: tokens.iter().any(|token| token.is_any(&["create", "merge", "set", "remove", "delete", "call"])),
+    })
+}
+
+fn columns(query: &str, tokens: &[Token<'_>]) -> Result<Vec<String>> {
     // The parts of a UNION may stand in brackets.
     let returns = tokens.iter().enumerate().filter(|(_, token)| token.is_any(&["return"]));
     let outermost =
         returns.min_by_key(|(_, token)| token.depth).filter(|(_, it)| it.depth == 0 || tokens[0].text == "(");
-    let Some((at, &Token { depth, .. })) = outermost else { return Ok(Outline { columns: Vec::new(), may_write }) };
+    let Some((at, &Token { depth, .. })) = outermost else { return Ok(Vec::new()) };
 
     let items = &tokens[at + 1..];
     let items = &items[usize::from(items.first().is_some_and(|token| token.is_any(&["distinct"])))..];
@@ -86,18 +112,16 @@ pub(super) fn outline(query: &str) -> Result<Outline> {
         }
         [] => Err(Error::invalid("the query's RETURN has an empty column")),
     };
-    let columns = items[..end.unwrap_or(items.len())].split(|token| is_level(token, &[","])).map(name);
-    Ok(Outline { columns: columns.collect::<Result<_>>()?, may_write })
+    items[..end.unwrap_or(items.len())].split(|token| is_level(token, &[","])).map(name).collect()
 }
 
-/// `query` as a dollar-quoted constant, under a tag that it does not contain.
+/// A dollar quote that `query` does not contain.
 pub(super) fn dollar_quote(query: &str) -> String {
-    let mut tag = String::from("$cypher$");
-    while query.contains(&tag) {
-        tag = format!("$cypher{}$", fastrand::u64(..));
+    let mut quote = String::from("$cypher$");
+    while query.contains(&quote) {
+        quote = format!("$cypher{}$", fastrand::u64(..));
     }
-    // The line break keeps the query's last characters from joining the tag.
-    format!("{tag}{query}\n{tag}")
+    quote
 }
 
 #[cfg(test)]
@@ -127,10 +151,9 @@ mod tests {
             ("(RETURN 1 AS a, 2 AS b) UNION (RETURN 3 AS a, 4 AS b)", &["a", "b"], false),
             ("MATCH (n) WHERE EXISTS { MATCH (n)--(m) RETURN m } SET n.return = $return", &[], true),
         ] {
-            assert_eq!(
-                outline(query).unwrap(),
-                Outline { columns: columns.iter().map(|&it| it.into()).collect(), may_write }
-            );
+            let outline = outline(query).unwrap();
+            assert_eq!(outline.columns, columns);
+            assert_eq!(outline.may_write, may_write);
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Runs statements that commit by themselves.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tracing::Span;
 
+use super::Isolation;
 use super::retry::Tries;
-use crate::db::{Call, Db, Rows, Session, Step, unknown_if_lost};
+use crate::db::{Call, Db, Heartbeat, Rows, Session, Step, Tag, unknown_if_lost, wait_millis};
 use crate::error::{Error, Result};
 use crate::schema::Server;
 use crate::value::GraphId;
@@ -18,6 +20,7 @@ pub(crate) struct Engine {
     pub server: Server,
     pub settings: Settings,
     pub max_retries: u32,
+    pub heartbeat: Heartbeat,
 }
 
 impl Engine {
@@ -26,38 +29,88 @@ impl Engine {
         self.server.has_stale_paths().then(|| format!("SELECT {}()", graph.object("refresh")))
     }
 
-    /// Runs `steps` as one transaction in one round trip. They may change the graphs in `written`.
-    ///
-    /// A lost reply is `OutcomeUnknown`, and retryable if `has_receipts`.
-    pub async fn commit(&self, steps: &[Step<'_>], written: &[&GraphId], has_receipts: bool) -> Result<Vec<Rows>> {
-        self.commit_on(self.db.session().await?, steps, written, has_receipts).await
+    /// Runs `steps`, which change no graph and are safe to repeat, as one transaction in one round trip.
+    pub async fn commit(&self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
+        self.commit_on(self.db.session().await?, steps, &[], None, true).await
     }
 
+    /// Runs `steps` as one transaction in one round trip. They may change the graphs in `written`.
+    ///
+    /// Nothing can call them back once they are sent, so they must not wait long. A lost reply is
+    /// `OutcomeUnknown`, and retryable if `has_receipts`.
     pub async fn commit_on(
         &self,
         mut session: Session<'_>,
         steps: &[Step<'_>],
         written: &[&GraphId],
+        time_limit: Option<Duration>,
         has_receipts: bool,
     ) -> Result<Vec<Rows>> {
         let refreshes: Vec<_> = written.iter().filter_map(|graph| self.refresh_sql(graph)).map(Call::new).collect();
-        let is_wrapped = steps.len() > 1 || !self.server.defaults_to_read_committed;
+        let is_wrapped = steps.len() > 1 || time_limit.is_some() || !self.server.defaults_to_read_committed;
+        let (mut begin, mut commit) = (Isolation::ReadCommitted.begin_sql().to_owned(), "COMMIT");
+        if let Some(limit) = time_limit {
+            begin.push_str(&format!("SET LOCAL statement_timeout = {}", wait_millis(limit)));
+            // The limit does not cover what is left to COMMIT.
+            commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT";
+        }
         let wrap = |sql| is_wrapped.then_some(Step::Script(sql));
-        let mut all: Vec<_> = wrap("BEGIN ISOLATION LEVEL READ COMMITTED").into_iter().collect();
-        all.extend(steps.iter().copied().chain(wrap("COMMIT")));
+        let mut all: Vec<_> = wrap(&begin).into_iter().collect();
+        all.extend(steps.iter().copied().chain(wrap(commit)));
         let committed_after = all.len();
         all.extend(refreshes.iter().map(Step::Call));
 
         session.mark_committing();
         let mut replies = session.pipeline(&all).await?;
         if is_wrapped && replies[committed_after - 1].is_err() {
-            // On AGE 1.8, ending a failed transaction can itself fail and leave it open.
+            // A failed transaction stays open if its COMMIT is not reached, or on AGE 1.8 fails itself.
             session.set_rollback(Some("ROLLBACK".into()));
         }
         replies.drain(committed_after..).filter_map(Result::err).for_each(warn_not_refreshed);
         let replies: Result<Vec<_>> = replies.into_iter().collect();
         let replies = replies.map_err(|error| unknown_if_lost(error, has_receipts))?;
         Ok(replies.into_iter().skip(usize::from(is_wrapped)).take(steps.len()).collect())
+    }
+
+    /// What opens a transaction that will wait for its client.
+    pub(super) fn begin_sql(&self, session: &mut Session<'_>, isolation: Isolation) -> String {
+        isolation.begin_sql().to_owned() + &self.heartbeat.start(session)
+    }
+
+    /// Opens a transaction and runs `steps` in it. Until `commit_open`, dropping the session undoes them.
+    pub(super) async fn begin_and_run<'a>(
+        &self,
+        mut session: Session<'a>,
+        steps: &[Step<'_>],
+        wait: Duration,
+    ) -> Result<(Session<'a>, Vec<Rows>)> {
+        let tag = Tag::random();
+        let begin = self.begin_sql(&mut session, Isolation::ReadCommitted) + &tag.sql();
+        session.set_rollback(Some("ROLLBACK".into()));
+        let mut replies = session.run_within(&self.db, tag, &[&[Step::Script(&begin)], steps].concat(), wait).await?;
+        Ok((session, replies.split_off(1)))
+    }
+
+    /// Commits the session's transaction, if the statement `check` succeeds first.
+    pub(super) async fn commit_open(
+        &self,
+        session: &mut Session<'_>,
+        check: Option<&str>,
+        written: &[&GraphId],
+        has_receipts: bool,
+    ) -> Result<()> {
+        let refreshes = written.iter().filter_map(|graph| self.refresh_sql(graph));
+        let script: Vec<_> = check.into_iter().chain(["COMMIT"]).map(String::from).chain(refreshes).collect();
+        session.mark_committing();
+        // One message for all, as a reply costs more than a refresh does.
+        let (done, error) = session.script_counting(&script.join("; ")).await?;
+        let is_committed = done > usize::from(check.is_some());
+        match error {
+            Some(error) if !is_committed => return Err(unknown_if_lost(error, has_receipts)),
+            error => error.into_iter().for_each(warn_not_refreshed),
+        }
+        session.set_rollback(None);
+        Ok(())
     }
 
     /// Runs `steps`, which write nothing.
@@ -78,6 +131,6 @@ impl Engine {
 }
 
 /// The commit stands, so this is no error of the call's.
-pub(super) fn warn_not_refreshed(error: Error) {
+fn warn_not_refreshed(error: Error) {
     tracing::warn!(target: "graph_once", %error, "cached paths may be stale until the next write");
 }

@@ -1,27 +1,35 @@
 //! Group commit: self-committing writes that arrive together share a statement and a commit.
 //!
-//! A lane takes whatever is queued, so a lone write never waits for company. A group waits only
-//! briefly for a lock. A group that fails is halved until the culprit is alone, and a write whose
-//! claim is held waits in its key's own queue, where it holds nobody else up.
+//! A lane takes whatever is queued, so a lone write never waits for company. A group commits in one
+//! round trip, and so may neither wait long for a lock nor run long. One that fails is split until
+//! the culprit is alone. A write that is held up, or slow, then goes on in its key's own queue,
+//! where it holds nobody else up and is not committed once its caller has gone.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-use tracing::Span;
+use futures_util::future::select_all;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::Engine;
-use super::retry::Tries;
+use super::queues::{Group, Job, Queues};
 use crate::error::{Error, ErrorKind, Result};
 use crate::telemetry::measure;
-use crate::value::Digest;
+use crate::value::{Digest, GraphId};
 use crate::write::{Plan, Repeat, Settings, Write, Written};
 
+/// How long a group waits for a lock, and a queued write for a further lane.
 const GROUP_WAIT: Duration = Duration::from_millis(20);
+/// How long the parts of a group that was held up wait for a lock, which only has to show who is held.
+const PART_WAIT: Duration = Duration::from_millis(1);
+const PARTS: usize = 8;
+/// How long one statement of a group may run.
+const GROUP_TIME: Duration = Duration::from_secs(1);
 /// The longest that one key keeps a connection while other keys wait for theirs.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
-const MAX_GROUP: usize = 1000;
+/// The longest that a caller goes without looking at the queues.
+const LONGEST_NAP: Duration = Duration::from_millis(200);
 /// Lanes that start for any write: one can run while the other's commit is flushed.
 const EAGER_LANES: usize = 2;
 /// The queue that is worth a further lane.
@@ -30,66 +38,53 @@ const BACKLOG: usize = 64;
 const ROOM: usize = 64 << 20;
 const LEAST_ROOM: usize = 16 << 10;
 
-struct Job {
-    write: Write,
-    reply: oneshot::Sender<Result<Written>>,
-    queued: Instant,
-    tries: Tries,
-    span: Span,
-    _room: OwnedSemaphorePermit,
-}
-
-impl Job {
-    fn answer(self, result: Result<Written>) {
-        // The caller may have gone.
-        let _ = self.reply.send(result);
-    }
-
-    fn fail(mut self, error: Error) {
-        let error = self.tries.give_up(error);
-        self.answer(Err(error));
-    }
-}
-
-#[derive(Default)]
-struct Queues {
-    open: VecDeque<Job>,
-    /// Has an entry for as long as a task serves that claim.
-    by_claim: HashMap<Digest, VecDeque<Job>>,
-}
-
 pub(super) struct Committer {
     engine: Engine,
     queues: Mutex<Queues>,
     room: Arc<Semaphore>,
-    /// The most lanes, and the most connections that wait for a claim: each half of the pool.
+    /// The most connections for lanes and turns together: half of the pool.
     width: usize,
-    lanes: Arc<Semaphore>,
+    /// Half of those may wait for a claim.
+    most_turns: usize,
     turns: Semaphore,
+    /// And half of these may do so for the whole wait, which keeps their place in the server's queue.
+    long_turns: Semaphore,
 }
 
 impl Committer {
     pub fn new(engine: Engine) -> Arc<Self> {
         let width = (engine.db.pool().status().max_size / 2).max(1);
-        let (room, lanes) = (Arc::new(Semaphore::new(ROOM)), Arc::new(Semaphore::new(width)));
-        Arc::new(Self { engine, queues: Mutex::default(), room, width, lanes, turns: Semaphore::new(width) })
+        let most_turns = (width / 2).max(1);
+        let (turns, long_turns) = (Semaphore::new(most_turns), Semaphore::new(most_turns / 2));
+        let room = Arc::new(Semaphore::new(ROOM));
+        Arc::new(Self { engine, queues: Mutex::default(), room, width, most_turns, turns, long_turns })
     }
 
     pub async fn submit(self: &Arc<Self>, write: Write) -> Result<Written> {
-        let room = self.room.clone().acquire_many_owned(write.size().clamp(LEAST_ROOM, ROOM) as u32);
-        let Ok(Ok(room)) = tokio::time::timeout(write.wait.unwrap_or(self.engine.settings.wait), room).await else {
+        let wait = self.engine.settings.wait_for(&[&write]);
+        let (arrived, room) = (Instant::now(), write.size().clamp(LEAST_ROOM, ROOM) as u32);
+        let Ok(Ok(room)) = timeout(wait, self.room.clone().acquire_many_owned(room)).await else {
             return Err(Error::new(ErrorKind::Busy, "more writes are queued than the server took within the wait"));
         };
-        let (reply, replied) = oneshot::channel();
-        self.enqueue(Job {
-            write,
-            reply,
-            queued: Instant::now(),
-            tries: Tries::default(),
-            span: Span::current(),
-            _room: room,
-        });
-        replied.await.map_err(|_| Error::new(ErrorKind::OutcomeUnknown, "the runtime shut down during the write"))?
+        let (job, mut replied) = Job::new(write, arrived, wait, room);
+        self.enqueue(job);
+
+        let mut nap = GROUP_WAIT;
+        loop {
+            if let Ok(reply) = timeout(nap, &mut replied).await {
+                return reply
+                    .map_err(|_| Error::new(ErrorKind::OutcomeUnknown, "the runtime shut down during the write"))?;
+            }
+            let mut queues = self.queues();
+            if arrived.elapsed() > wait {
+                queues.fail_overdue();
+            }
+            // The lanes that run may all be held up.
+            if queues.open.front().is_some_and(|job| job.arrived.elapsed() >= GROUP_WAIT) || !queues.parts.is_empty() {
+                self.start_lane(&mut queues);
+            }
+            nap = LONGEST_NAP.min(nap * 2);
+        }
     }
 
     fn queues(&self) -> MutexGuard<'_, Queues> {
@@ -102,148 +97,189 @@ impl Committer {
             return waiting.push_back(job);
         }
         queues.open.push_back(job);
-        let running = self.width - self.lanes.available_permits();
-        if (running < EAGER_LANES || queues.open.len().is_multiple_of(BACKLOG))
-            && let Ok(lane) = self.lanes.clone().try_acquire_owned()
-        {
-            tokio::spawn(self.clone().run_lane(lane));
+        if queues.lanes < EAGER_LANES || queues.open.len().is_multiple_of(BACKLOG) {
+            self.start_lane(&mut queues);
         }
     }
 
-    async fn run_lane(self: Arc<Self>, lane: OwnedSemaphorePermit) {
-        loop {
-            let group = {
-                let mut queues = self.queues();
-                if queues.open.is_empty() {
-                    // Under the lock, so that a write which comes now finds the lane free.
-                    return drop(lane);
-                }
-                take_group(&mut queues.open)
-            };
-            self.clone().run_group(group).await;
+    fn most_lanes(&self) -> usize {
+        let running_turns = self.most_turns - self.turns.available_permits();
+        (self.width - running_turns).max(1)
+    }
+
+    fn start_lane(self: &Arc<Self>, queues: &mut Queues) {
+        if queues.lanes < self.most_lanes() {
+            queues.lanes += 1;
+            self.engine.db.spawn(self.clone().run_lane());
         }
     }
 
-    async fn run_group(self: Arc<Self>, group: Vec<Job>) {
-        if let Err((group, error)) = self.attempt(group, GROUP_WAIT).await {
-            self.recover(group, &error);
+    async fn run_lane(self: Arc<Self>) {
+        while let Some((Group { mut jobs, was_held }, may_run_long)) = self.next_group() {
+            let wait = if was_held { PART_WAIT } else { GROUP_WAIT };
+            let time_limit = (!may_run_long).then(|| self.group_time());
+            if !ready(&mut jobs) {
+                continue;
+            }
+            match self.commit_at_once(&jobs, wait, time_limit).await {
+                Ok(results) => answer(jobs, results),
+                Err(error) if time_limit.is_some() && error.sqlstate() == Some("57014") => self.recover_from_slow(jobs),
+                Err(error) => self.recover(jobs, &error),
+            }
         }
     }
 
-    /// Answers the jobs, or hands them back with the error that failed their transaction.
-    async fn attempt(&self, mut group: Vec<Job>, wait: Duration) -> Result<(), (Vec<Job>, Error)> {
-        group.retain(|job| !job.reply.is_closed());
-        if group.is_empty() {
-            return Ok(());
-        }
-        // They came together, so any order is right, and this one needs the fewest statements and locks.
-        group.sort_by_key(|job| job.write.key.lock_order());
-        measure!("graph_once_group_writes", group.len() as f64);
-        let writes: Vec<_> = group.iter().map(|job| &job.write).collect();
-        let connection_wait = group.iter().map(|job| self.time_left_to_connect(job)).min().unwrap_or_default();
-        match self.commit(&writes, wait, connection_wait).await {
-            Ok(results) => group.into_iter().zip(results).for_each(|(job, result)| job.answer(result)),
-            Err(error) => return Err((group, error)),
-        }
-        Ok(())
+    /// A lane's next group, and whether that needs no time limit. With `None` the lane has ended.
+    fn next_group(&self) -> Option<(Group, bool)> {
+        let mut queues = self.queues();
+        let group = if queues.lanes > self.most_lanes() { None } else { queues.take_group() };
+        // Under the lock, so that a write which comes now finds the lane free.
+        queues.lanes -= usize::from(group.is_none());
+        // A limit costs two more messages. A lone write can do without while it leaves others a lane.
+        let leaves_a_lane = queues.lanes + self.most_turns < self.width;
+        group.map(|group| {
+            let may_run_long = group.jobs.len() == 1 && leaves_a_lane;
+            (group, may_run_long)
+        })
     }
 
-    async fn commit(
+    fn group_time(&self) -> Duration {
+        GROUP_TIME.min(self.engine.db.timeouts.reply / 2)
+    }
+
+    async fn commit_at_once(
         &self,
-        writes: &[&Write],
+        jobs: &[Job],
         wait: Duration,
-        connection_wait: Duration,
+        time_limit: Option<Duration>,
     ) -> Result<Vec<Result<Written>>> {
-        let plan = Plan::new(writes, &Settings { wait, ..self.engine.settings })?;
-        let mut graphs: Vec<_> = writes.iter().map(|write| &*write.key.label.graph).collect();
-        graphs.sort_by_key(|graph| graph.id);
-        graphs.dedup_by_key(|graph| graph.id);
-        let session = self.engine.db.session_within(connection_wait.max(GROUP_WAIT)).await?;
-        plan.results(&self.engine.commit_on(session, &plan.steps().collect::<Vec<_>>(), &graphs, false).await?)
+        let writes: Vec<_> = jobs.iter().map(|job| &job.write).collect();
+        let plan = Plan::new(&writes, &Settings { wait, ..self.engine.settings })?;
+        let (steps, graphs): (Vec<_>, _) = (plan.steps().collect(), graphs_of(&writes));
+        let session = self.engine.db.session_within(time_left(jobs)).await?;
+        plan.results(&self.engine.commit_on(session, &steps, &graphs, time_limit, false).await?)
     }
 
-    fn recover(self: &Arc<Self>, mut group: Vec<Job>, error: &Error) {
-        let claim_of = |job: &Job| job.write.key.claim;
+    /// Commits only once the writes are done. `None` if a caller went before that.
+    async fn commit_patiently(&self, jobs: &mut [Job], wait: Duration) -> Result<Option<Vec<Result<Written>>>> {
+        let session = self.engine.db.session_within(time_left(jobs)).await?;
+        let wait = wait.min(time_left(jobs));
+        let (writes, callers): (Vec<_>, Vec<_>) =
+            jobs.iter_mut().map(|job| (&job.write, Box::pin(job.reply.closed()))).unzip();
+        let plan = Plan::new(&writes, &Settings { wait, ..self.engine.settings })?;
+        let steps: Vec<_> = plan.steps().collect();
+        let (session, replies) = tokio::select! {
+            biased;
+            _ = select_all(callers) => return Ok(None),
+            begun = self.engine.begin_and_run(session, &steps, wait) => begun?,
+        };
+        let results = plan.results(&replies)?;
+        self.engine.commit_open(&mut { session }, None, &graphs_of(&writes), false).await?;
+        Ok(Some(results))
+    }
+
+    fn recover(self: &Arc<Self>, jobs: Vec<Job>, error: &Error) {
+        // As opposed to the pool being empty.
+        let is_held = error.kind() == ErrorKind::Busy && error.sqlstate().is_some();
         let is_servers_verdict =
             error.sqlstate().is_some() && !matches!(error.kind(), ErrorKind::Connection | ErrorKind::OutcomeUnknown);
-        if is_held(error) && group.first().map(claim_of) == group.last().map(claim_of) {
-            group.into_iter().for_each(|job| self.wait_by_claim(job, error));
-        } else if is_servers_verdict && group.len() > 1 {
-            let half = group.split_off(group.len() / 2);
-            tokio::spawn(self.clone().run_group(group));
-            tokio::spawn(self.clone().run_group(half));
+        if is_held && have_one_claim(&jobs) {
+            jobs.into_iter().filter_map(|job| job.unless_overdue(error)).for_each(|job| self.queue_by_claim(job));
+        } else if is_servers_verdict && jobs.len() > 1 {
+            self.split(jobs, is_held);
         } else {
-            group.into_iter().for_each(|job| self.retry(job, error));
+            jobs.into_iter().for_each(|job| self.retry(job, error));
         }
     }
 
-    fn retry(self: &Arc<Self>, mut job: Job, error: &Error) {
+    fn recover_from_slow(self: &Arc<Self>, mut jobs: Vec<Job>) {
+        // That time went on work, and not on waiting.
+        jobs.iter_mut().for_each(|job| job.deadline += self.group_time());
+        if jobs.len() > 1 { self.split(jobs, false) } else { jobs.into_iter().for_each(|job| self.queue_by_claim(job)) }
+    }
+
+    fn split(self: &Arc<Self>, mut jobs: Vec<Job>, was_held: bool) {
+        let (size, mut queues) = (jobs.len().div_ceil(PARTS), self.queues());
+        while !jobs.is_empty() {
+            queues.parts.push_back(Group { jobs: jobs.split_off(jobs.len().saturating_sub(size)), was_held });
+            self.start_lane(&mut queues);
+        }
+    }
+
+    fn retry(self: &Arc<Self>, job: Job, error: &Error) {
         let error = match error.kind() {
             ErrorKind::OutcomeUnknown => error.clone().with_retryable(Repeat::of(&[&job.write]).is_safe()),
             _ => error.clone(),
         };
-        // Its group waited for a connection only as long as its oldest write could.
-        let has_time = error.kind() == ErrorKind::Busy && !self.time_left_to_connect(&job).is_zero();
-        match if has_time { Ok(GROUP_WAIT) } else { job.tries.after(error, &self.engine, &job.span) } {
-            Err(error) => job.answer(Err(error)),
-            Ok(pause) => {
-                let committer = self.clone();
-                tokio::spawn(async move {
-                    tokio::time::sleep(pause).await;
-                    committer.enqueue(job);
-                });
-            }
+        // Its group waited for a connection only as long as its most pressed write could.
+        let next = match error.kind() {
+            ErrorKind::Busy => job.unless_overdue(&error).map(|job| (job, GROUP_WAIT)),
+            _ => job.unless_final(error, &self.engine),
+        };
+        if let Some((job, pause)) = next {
+            let committer = self.clone();
+            self.engine.db.spawn(async move {
+                tokio::time::sleep(pause).await;
+                committer.enqueue(job);
+            });
         }
     }
 
-    fn time_left(&self, job: &Job) -> Duration {
-        job.write.wait.unwrap_or(self.engine.settings.wait).saturating_sub(job.queued.elapsed())
-    }
-
-    /// A write's own wait is for its claim. A short one must not cut off a connection that is being made.
-    fn time_left_to_connect(&self, job: &Job) -> Duration {
-        self.engine.settings.wait.saturating_sub(job.queued.elapsed()).max(self.time_left(job))
-    }
-
-    fn wait_by_claim(self: &Arc<Self>, job: Job, busy: &Error) {
-        if self.time_left(&job).is_zero() {
-            return job.fail(busy.clone());
-        }
+    fn queue_by_claim(self: &Arc<Self>, job: Job) {
         let claim = job.write.key.claim;
         let mut queues = self.queues();
         if !queues.by_claim.contains_key(&claim) {
-            tokio::spawn(self.clone().serve_claim(claim));
+            self.engine.db.spawn(self.clone().serve_claim(claim));
         }
         queues.by_claim.entry(claim).or_default().push_back(job);
     }
 
-    /// Waits for one claim in turns, so that held claims take at most half of the pool and all get tried.
+    /// Waits for one claim in turns, so that held claims take few connections and all get tried.
     async fn serve_claim(self: Arc<Self>, claim: Digest) {
         loop {
             let _turn = self.turns.acquire().await;
-            let (group, rivals) = {
-                let mut queues = self.queues();
-                let group = queues.by_claim.get_mut(&claim).map(take_group).unwrap_or_default();
-                if group.is_empty() {
-                    queues.by_claim.remove(&claim);
-                    return;
-                }
-                (group, queues.by_claim.len().div_ceil(self.width))
-            };
-            let turn = LONGEST_TURN / u32::try_from(rivals).unwrap_or(u32::MAX);
-            let wait = group.iter().map(|job| self.time_left(job)).fold(turn, Duration::min);
-            if let Err((group, error)) = self.attempt(group, wait).await {
-                self.recover(group, &error);
+            let Some((mut jobs, rivals)) = self.queues().take_by_claim(claim) else { return };
+            let long_turn = self.long_turns.try_acquire().ok().filter(|_| rivals <= self.most_turns);
+            let rounds = u32::try_from(rivals.div_ceil(self.most_turns)).unwrap_or(u32::MAX);
+            let wait = if long_turn.is_some() { Duration::MAX } else { LONGEST_TURN / rounds };
+            if !ready(&mut jobs) {
+                continue;
+            }
+            match self.commit_patiently(&mut jobs, wait).await {
+                Ok(Some(results)) => answer(jobs, results),
+                Ok(None) => jobs.into_iter().for_each(|job| self.queue_by_claim(job)),
+                Err(error) => self.recover(jobs, &error),
             }
         }
     }
 }
 
-/// Whether a lock was held, as opposed to the pool being empty.
-fn is_held(error: &Error) -> bool {
-    error.kind() == ErrorKind::Busy && error.sqlstate().is_some()
+/// Drops the jobs whose callers have gone, orders the rest, and says whether there are any.
+fn ready(jobs: &mut Vec<Job>) -> bool {
+    jobs.retain(|job| !job.reply.is_closed());
+    // They came together, so any order is right, and this one needs the fewest statements and locks.
+    jobs.sort_by_key(|job| job.write.key.lock_order());
+    if !jobs.is_empty() {
+        measure!("graph_once_group_writes", jobs.len() as f64);
+    }
+    !jobs.is_empty()
 }
 
-fn take_group(queue: &mut VecDeque<Job>) -> Vec<Job> {
-    queue.drain(..queue.len().min(MAX_GROUP)).collect()
+fn answer(jobs: Vec<Job>, results: Vec<Result<Written>>) {
+    jobs.into_iter().zip(results).for_each(|(job, result)| job.answer(result));
+}
+
+fn time_left(jobs: &[Job]) -> Duration {
+    jobs.iter().map(Job::time_left).min().unwrap_or_default()
+}
+
+fn have_one_claim(jobs: &[Job]) -> bool {
+    jobs.windows(2).all(|pair| pair[0].write.key.claim == pair[1].write.key.claim)
+}
+
+fn graphs_of<'a>(writes: &[&'a Write]) -> Vec<&'a GraphId> {
+    let mut graphs: Vec<_> = writes.iter().map(|write| &*write.key.label.graph).collect();
+    graphs.sort_by_key(|graph| graph.id);
+    graphs.dedup_by_key(|graph| graph.id);
+    graphs
 }

@@ -9,10 +9,12 @@ mod labels;
 mod once;
 mod publish;
 mod publisher;
+mod queues;
 mod reads;
 pub(crate) mod retry;
 mod sql;
 pub(crate) mod sweep;
+mod tasks;
 pub(crate) mod transact;
 mod tx;
 mod writes;
@@ -32,6 +34,7 @@ pub use transact::Isolation;
 pub use tx::GraphTx;
 
 pub(crate) use self::engine::Engine;
+use self::tasks::Shared;
 use crate::error::Result;
 use crate::schema::{self, Migration};
 use crate::telemetry::Operation;
@@ -56,14 +59,6 @@ use crate::value::GraphId;
 pub struct Graph {
     shared: Arc<Shared>,
     pub(crate) id: Arc<GraphId>,
-}
-
-/// What a graph shares with its siblings.
-struct Shared {
-    engine: Engine,
-    committer: Arc<group::Committer>,
-    publisher: Arc<publisher::Publisher>,
-    _sweeper: Option<sweep::Sweeper>,
 }
 
 impl Graph {
@@ -113,6 +108,8 @@ impl Graph {
     }
 
     pub(crate) fn operation(&self, name: &'static str) -> Operation {
+        // Any call may be the first from another runtime, and the sweep must follow.
+        self.shared.tasks();
         Operation::start(name, self.name())
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::transact::Aborted;
+use super::tx::Manner;
 use super::{Graph, GraphTx};
 use crate::db::{Call, wait_millis};
 use crate::error::{Error, ErrorKind, Result};
@@ -158,7 +159,8 @@ impl GraphTx<'_> {
         let response = to_json_text("the response", &value.map_err(|error| Aborted::by_closure(self, error))?)?;
         // Read back now, so that a value which could never replay fails while it can still be undone.
         let once = read_response(&response, false)?;
-        let record = Call::new("SELECT graph_once.finish_once($1, $2, $3)")
+        let record = Call::new("SELECT graph_once.finish_once($1, $2, $3, $4)")
+            .bind(Type::UUID, self.graph.id.id)
             .bind(Type::UUID, request.receipt)
             .bind(Type::TEXT, response)
             .bind(Type::INT8, request.settings.retention_millis());
@@ -173,10 +175,18 @@ impl GraphTx<'_> {
             .bind(Type::UUID, request.receipt)
             .bind(Type::UUID, request.fingerprint)
             .bind(Type::INT4, wait_millis(request.settings.wait));
-        let Some(receipt) = self.call(&claim).await?.0.pop() else { return Ok(None) };
-        if !receipt.try_get::<_, bool>("is_same_input")? {
-            let message = "this request id was already used in this scope with other input: give each request a new id";
-            return Err(Error::new(ErrorKind::KeyReused, message));
+        let mut receipt = self.call_in(Manner::Waiting(request.settings.wait), &claim).await?;
+        let Some(receipt) = receipt.0.pop() else { return Ok(None) };
+        let reused = match receipt.try_get("is_same_input")? {
+            Some(true) => None,
+            Some(false) => Some("with other input: give each request a new id"),
+            None => Some("by another role, and row security hides its response"),
+        };
+        if let Some(how) = reused {
+            return Err(Error::new(
+                ErrorKind::KeyReused,
+                format!("this request id was already used in this scope {how}"),
+            ));
         }
         let response: Option<String> = receipt.try_get("response")?;
         response

@@ -6,6 +6,7 @@ use futures_util::future::BoxFuture;
 use postgres_types::Type;
 use serde::Serialize;
 
+use super::tx::Manner;
 use super::{Engine, Graph, GraphTx};
 use crate::db::{Call, Rows, Step, wait_millis};
 use crate::error::{Error, ErrorKind, Result};
@@ -56,7 +57,7 @@ impl Engine {
     /// Commits one statement that is safe to repeat, and changes no graph.
     pub async fn apply(&self, call: &Call) -> Result<Rows> {
         let steps = [Step::Call(call)];
-        Ok(self.retrying(|| self.commit(&steps, &[], true)).await?.pop().unwrap_or_default())
+        Ok(self.retrying(|| self.commit(&steps)).await?.pop().unwrap_or_default())
     }
 }
 
@@ -116,7 +117,7 @@ impl Graph {
 
     async fn send_drafts(&self, drafts: &[Draft]) -> Result<Vec<Published>> {
         let shared = match drafts {
-            [draft] if draft.is_small() => self.shared.publisher.submit(draft.clone()).await,
+            [draft] if draft.is_small() => self.shared.tasks().publisher.submit(draft.clone()).await,
             _ => return self.send_alone(drafts).await,
         };
         match shared {
@@ -128,13 +129,8 @@ impl Graph {
     }
 
     async fn send_alone(&self, drafts: &[Draft]) -> Result<Vec<Published>> {
-        let (engine, publication) = (self.engine(), self.plan_publication(drafts)?);
-        let steps = publication.steps();
-        publication.results(&engine.retrying(|| engine.commit(&steps, &[], true)).await?)
-    }
-
-    fn plan_publication<'a>(&self, drafts: &'a [Draft]) -> Result<Publication<'a>> {
-        Publication::new(drafts, self.engine().settings.wait, self.engine().settings.retention)
+        let wait = self.engine().settings.wait;
+        self.commit_alone(wait, |mut tx, wait| async move { (tx.send_drafts_within(drafts, wait).await, tx) }).await
     }
 
     /// The position that [`GraphTx::advance_cursor`] last committed for `stream`: where to go on reading after.
@@ -156,8 +152,12 @@ impl GraphTx<'_> {
     publishing!(&mut Self);
 
     async fn send_drafts(&mut self, drafts: &[Draft]) -> Result<Vec<Published>> {
-        let publication = self.graph.plan_publication(drafts)?;
-        publication.results(&self.run(&publication.steps()).await?)
+        self.send_drafts_within(drafts, self.graph.engine().settings.wait).await
+    }
+
+    async fn send_drafts_within(&mut self, drafts: &[Draft], wait: Duration) -> Result<Vec<Published>> {
+        let publication = Publication::new(drafts, wait, self.graph.engine().settings.retention)?;
+        publication.results(&self.run(&publication.steps(), Manner::Waiting(wait)).await?)
     }
 
     /// Moves this graph's cursor for an outside stream, such as a Kafka partition, forward to `position`.
@@ -177,9 +177,10 @@ impl GraphTx<'_> {
         let operation = self.graph.operation("advance_cursor");
         let advance = async {
             let call = self.graph.stream_call("SELECT graph_once.advance_stream($1, $2, $3, $4)", stream)?;
-            let wait = wait_millis(self.graph.engine().settings.wait);
+            let wait = self.graph.engine().settings.wait;
+            let call = call.bind(Type::INT8, position).bind(Type::INT4, wait_millis(wait));
             self.note_unguarded_write();
-            let previous = self.call(&call.bind(Type::INT8, position).bind(Type::INT4, wait)).await?.value()?;
+            let previous = self.call_in(Manner::Waiting(wait), &call).await?.value()?;
             Ok(Advance { moved: previous < Some(position), previous })
         };
         operation.run(advance).await

@@ -51,7 +51,7 @@ impl Publisher {
         while queue.pop_front_if(|(_, reply)| reply.is_closed()).is_some() {}
         queue.push_back(job);
         if let Ok(lane) = self.lanes.clone().try_acquire_owned() {
-            tokio::spawn(self.clone().run_lane(lane));
+            self.engine.db.spawn(self.clone().run_lane(lane));
         }
     }
 
@@ -75,6 +75,6 @@ impl Publisher {
 
     async fn commit(&self, drafts: &[Draft]) -> Result<Vec<Published>> {
         let publication = Publication::new(drafts, GROUP_WAIT, self.engine.settings.retention)?;
-        publication.results(&self.engine.commit(&publication.steps(), &[], true).await?)
+        publication.results(&self.engine.commit(&publication.steps()).await?)
     }
 }

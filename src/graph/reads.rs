@@ -1,5 +1,6 @@
 //! The reads of `GraphTx` and `Graph`.
 
+use super::tx::Manner;
 use super::{Graph, GraphTx};
 use crate::db::{Rows, Step};
 use crate::error::Result;
@@ -45,7 +46,7 @@ macro_rules! reads {
                 let vertex = vertex.identity_in(&self.graph().id)?;
                 label.0.check_graph(&self.graph().id)?;
                 let call = adjacent_call(vertex, &label.0, direction);
-                read_adjacent(vertex, &self.read(&[Step::Call(&call)]).await?.pop().unwrap_or_default())
+                read_adjacent(vertex, &self.read(&[Step::Call(&call)], false).await?.pop().unwrap_or_default())
             };
             operation.run(read).await
         }
@@ -55,7 +56,7 @@ macro_rules! reads {
             let read = async {
                 let lookup = lookup?;
                 operation.record("label", lookup.only_label());
-                lookup.results(&self.read(&lookup.steps().collect::<Vec<_>>()).await?)
+                lookup.results(&self.read(&lookup.steps().collect::<Vec<_>>(), lookup.is_locking()).await?)
             };
             operation.run(read).await
         }
@@ -65,9 +66,10 @@ macro_rules! reads {
 impl GraphTx<'_> {
     reads!(&mut Self);
 
-    /// Takes the keys' claims until the transaction ends, and returns what each key holds now.
+    /// Holds the keys until the transaction ends, and returns what each holds now.
     ///
-    /// Use it to read, modify and write with no lost update. The claims are taken in lock order, so
+    /// No client can change their entities meanwhile, and no guarded writer a vertex's edges. Use it
+    /// to read, modify and write with no lost update. The claims are taken in lock order, so
     /// take all that you need in one call. To mix vertex and edge keys, convert them to [`Key`].
     ///
     /// ```
@@ -87,15 +89,16 @@ impl GraphTx<'_> {
         self.look_up("lock", lookup)
     }
 
-    async fn read(&mut self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
-        self.run(steps).await
+    async fn read(&mut self, steps: &[Step<'_>], is_locking: bool) -> Result<Vec<Rows>> {
+        let wait = self.graph.engine().settings.wait;
+        self.run(steps, if is_locking { Manner::Waiting(wait) } else { Manner::Plain }).await
     }
 }
 
 impl Graph {
     reads!(&Self);
 
-    async fn read(&self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
+    async fn read(&self, steps: &[Step<'_>], _: bool) -> Result<Vec<Rows>> {
         self.engine().read(steps).await
     }
 }

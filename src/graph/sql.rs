@@ -4,6 +4,8 @@ use postgres_types::ToSql;
 use tokio_postgres::{Client, Row};
 
 use super::GraphTx;
+use super::tx::Manner;
+use crate::db::final_if_crashed;
 use crate::error::Result;
 
 /// Runs your own SQL in a [`GraphTx`]. It takes no claim and emits no event.
@@ -29,7 +31,7 @@ macro_rules! statements {
     ($($(#[$doc:meta])* $name:ident -> $output:ty;)*) => {$(
         $(#[$doc])*
         pub async fn $name(&mut self, sql: &str, params: &[&(dyn ToSql + Sync)]) -> Result<$output> {
-            self.run(async |client| client.$name(sql, params).await).await
+            self.run(sql, async |client| client.$name(sql, params).await).await
         }
     )*};
 }
@@ -48,17 +50,25 @@ impl Sql<'_, '_> {
 
     /// Runs statements that are separated by semicolons and have no parameters.
     pub async fn batch_execute(&mut self, sql: &str) -> Result<()> {
-        self.run(async |client| client.batch_execute(sql).await).await
+        self.run(sql, async |client| client.batch_execute(sql).await).await
     }
 
-    async fn run<T>(&mut self, statement: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>) -> Result<T> {
+    async fn run<T>(
+        &mut self,
+        sql: &str,
+        statement: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T> {
         let operation = self.0.graph.operation("sql");
         let run = async {
             self.0.note_sql();
-            self.0.run(&[]).await?;
+            self.0.run(&[], Manner::Plain).await?;
             let call = self.0.underway();
             let result = call.tx.session.drive(statement).await;
             call.finish();
+            let result = result.map_err(|error| match sql.to_ascii_lowercase().contains("cypher") {
+                true => final_if_crashed(error),
+                false => error,
+            });
             // Even the driver's own refusal, such as of the row count, may come after the statement has written.
             self.0.fail_on(result)
         };

@@ -20,7 +20,7 @@ const LONGEST_NAP: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Swept {
-    /// Receipts past their retention, or of dropped labels.
+    /// Receipts past their retention, of dropped labels, or of entities that other clients deleted.
     pub receipts: u64,
     /// Claims of entities that have been gone for the retention time, or of dropped labels.
     pub claims: u64,
@@ -51,12 +51,19 @@ impl Graph {
 /// Runs one batch in a transaction of its own, and shows other instances that a sweep is under way.
 async fn run_batch(engine: &Engine, batch: &Call) -> Result<Rows> {
     let steps = [Step::Call(batch), Step::Script("UPDATE graph_once.sweeps SET active_at = now()")];
-    Ok(engine.commit(&steps, &[], true).await?.into_iter().next().unwrap_or_default())
+    Ok(engine.commit(&steps).await?.into_iter().next().unwrap_or_default())
 }
 
 pub(crate) async fn sweep(engine: &Engine) -> Result<Swept> {
+    sweep_all(engine, true).await
+}
+
+async fn sweep_all(engine: &Engine, compares_graphs: bool) -> Result<Swept> {
     let all = async {
         let mut swept = Swept::default();
+        if compares_graphs {
+            release_abandoned_claims(engine, &mut swept).await?;
+        }
         let expired = Call::new("SELECT * FROM graph_once.sweep_expired($1)").bind(Type::INT4, BATCH);
         while swept.add(run_batch(engine, &expired).await?.first()?)? {}
         sweep_dropped_labels(engine, &mut swept).await?;
@@ -65,6 +72,27 @@ pub(crate) async fn sweep(engine: &Engine) -> Result<Swept> {
         Ok(swept)
     };
     Operation::start("sweep", "").run(all).await
+}
+
+/// Lets the claims expire whose entities other clients deleted, or gave another key. This reads every graph.
+async fn release_abandoned_claims(engine: &Engine, swept: &mut Swept) -> Result<()> {
+    engine.db.call(&Call::new("UPDATE graph_once.sweeps SET compared_at = now()")).await?;
+    for graph in engine.db.call(&Call::new("SELECT id FROM graph_once.live_graphs")).await?.0 {
+        let find = Call::new("SELECT * FROM graph_once.abandoned_claims($1, $2)")
+            .bind(Type::UUID, graph.try_get::<_, Digest>("id")?)
+            .bind(Type::INT4, BATCH);
+        let batches = engine.db.session().await?.without_reply_timeout().call(&find).await?;
+        for batch in batches.0 {
+            let release = Call::new("SELECT graph_once.release_claims($1, $2, $3)")
+                .bind(Type::UUID_ARRAY, batch.try_get::<_, Vec<Digest>>("keys")?)
+                .bind(Type::TEXT_ARRAY, batch.try_get::<_, Vec<&str>>("writers")?)
+                .bind(Type::INT8, engine.settings.retention_millis());
+            let receipts = run_batch(engine, &release).await?.value::<i64>()?.unsigned_abs();
+            swept.receipts += receipts;
+            count!("graph_once_swept_total", receipts, "kind" => "receipts");
+        }
+    }
+    Ok(())
 }
 
 /// Claims have no index by label, which every write would pay for. So after a drop, this pages through them all.
@@ -106,7 +134,7 @@ pub(super) struct Sweeper(JoinHandle<()>);
 
 impl Sweeper {
     pub fn start(engine: Engine, interval: Duration) -> Self {
-        Self(tokio::spawn(async move {
+        Self(engine.db.clone().spawn(async move {
             loop {
                 tokio::time::sleep(interval.min(LONGEST_NAP)).await;
                 if let Err(error) = sweep_if_due(&engine, interval).await {
@@ -125,12 +153,13 @@ impl Drop for Sweeper {
 
 /// Of all instances, the one whose update finds the sweep due runs it.
 async fn sweep_if_due(engine: &Engine, interval: Duration) -> Result<()> {
+    // Comparing the graphs with their claims is dear, and what it finds is kept for the retention time anyway.
     let take = Call::new(
         "UPDATE graph_once.sweeps SET active_at = now() \
-         WHERE active_at IS NULL OR active_at <= now() - $1 * interval '1 second' RETURNING true",
+         WHERE active_at IS NULL OR active_at <= now() - $1 * interval '1 second' \
+         RETURNING coalesce(compared_at <= now() - least($2 * interval '1 ms', '1 day'), true)",
     );
-    if engine.db.call(&take.bind(Type::FLOAT8, interval.as_secs_f64())).await?.0.is_empty() {
-        return Ok(());
-    }
-    sweep(engine).await.map(drop)
+    let take = take.bind(Type::FLOAT8, interval.as_secs_f64()).bind(Type::INT8, engine.settings.retention_millis());
+    let Some(taken) = engine.db.call(&take).await?.0.pop() else { return Ok(()) };
+    sweep_all(engine, taken.try_get(0)?).await.map(drop)
 }

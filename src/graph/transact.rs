@@ -1,5 +1,7 @@
 //! The ways to get a `GraphTx`.
 
+use std::time::{Duration, Instant};
+
 use tokio_postgres::Transaction;
 use tracing::Span;
 
@@ -70,8 +72,43 @@ impl Graph {
         self.operation("begin").run(self.new_tx(isolation)).await
     }
 
-    pub(super) async fn new_tx(&self, isolation: Isolation) -> Result<GraphTx<'static>> {
+    async fn new_tx(&self, isolation: Isolation) -> Result<GraphTx<'static>> {
         Ok(GraphTx::new(self, self.engine().db.session().await?, Some(isolation)))
+    }
+
+    /// Runs one call of ours in a transaction of its own, giving it what is left of `wait`.
+    ///
+    /// The commit is sent only when the call has returned, so one that is dropped before writes nothing.
+    pub(super) async fn commit_alone<T, F: Future<Output = (Result<T>, GraphTx<'static>)>>(
+        &self,
+        wait: Duration,
+        call: impl Fn(GraphTx<'static>, Duration) -> F,
+    ) -> Result<T> {
+        let (mut tries, mut deadline) = (Tries::default(), Instant::now() + wait);
+        loop {
+            let time_left = || deadline.saturating_duration_since(Instant::now());
+            let attempt = async {
+                let session = self.engine().db.session_within(time_left()).await?;
+                let (value, mut tx) =
+                    call(GraphTx::new(self, session, Some(Isolation::ReadCommitted)), time_left()).await;
+                let value = value?;
+                tx.end_with_commit().await.map(|()| value)
+            };
+            let error = match attempt.await {
+                Ok(value) => return Ok(value),
+                // The server's `statement_timeout` cut the wait short.
+                Err(error) if error.sqlstate() == Some("55P03") && !time_left().is_zero() => {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                    continue;
+                }
+                Err(error) => error,
+            };
+            // Losing a connection can take longer than the wait by itself.
+            if error.kind() != ErrorKind::Conflict {
+                deadline = Instant::now() + wait;
+            }
+            tokio::time::sleep(tries.after(error, self.engine(), &Span::current())?).await;
+        }
     }
 
     /// Runs `work` in a transaction, which commits if it returns `Ok` and rolls back if not.

@@ -1,10 +1,10 @@
 //! A transaction, and what keeps its `commit` honest.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::engine::warn_not_refreshed;
 use super::{Graph, Isolation};
-use crate::db::{Call, Rows, Session, Step, unknown_if_lost};
+use crate::db::{Call, Rows, Session, Step, Tag};
 use crate::error::{Error, ErrorKind, Result};
 use crate::write::{Repeat, Write};
 
@@ -25,9 +25,11 @@ use crate::write::{Repeat, Write};
 pub struct GraphTx<'a> {
     pub(crate) graph: Graph,
     pub(super) session: Session<'a>,
-    /// What opens the transaction, or `None` inside the caller's own.
-    begin: Option<&'static str>,
+    /// `None` inside the caller's own transaction.
+    isolation: Option<Isolation>,
     is_open: bool,
+    /// Set once a call may have waited for a lock.
+    tag: Option<Tag>,
     /// Statements that need no answer of their own, and so travel with the next call.
     pending: String,
     failure: Option<Error>,
@@ -38,6 +40,16 @@ pub struct GraphTx<'a> {
     has_run_sql: bool,
     repeat: Repeat,
     pub(super) once_depth: u32,
+}
+
+/// What a call's statements may do besides their work.
+#[derive(Clone, Copy)]
+pub(super) enum Manner {
+    Plain,
+    /// Wait for locks, for this long in all.
+    Waiting(Duration),
+    /// Crash the server, as some Cypher does.
+    Risky,
 }
 
 /// Part of a transaction that can be undone alone.
@@ -75,7 +87,8 @@ impl<'a> GraphTx<'a> {
         Self {
             graph: graph.clone(),
             session,
-            begin: isolation.map(Isolation::begin_sql),
+            isolation,
+            tag: None,
             is_open: isolation.is_none(),
             pending: String::new(),
             failure: None,
@@ -116,19 +129,9 @@ impl<'a> GraphTx<'a> {
             return Ok(());
         }
         // The user's SQL may have ended the transaction. COMMIT would not say so, but SAVEPOINT does.
-        let commit = if self.has_run_sql { "SAVEPOINT graph_once; COMMIT" } else { "COMMIT" };
-        let refresh = self.graph.engine().refresh_sql(&self.graph.id).filter(|_| self.has_written);
-        let script = format!("{commit}; {}", refresh.unwrap_or_default());
-        self.session.mark_committing();
-        // One message for both, as a reply costs more than the refresh does.
-        let (done, error) = self.session.script_counting(&script).await?;
-        let is_committed = done > usize::from(self.has_run_sql);
-        match error {
-            Some(error) if !is_committed => return Err(unknown_if_lost(error, self.repeat.is_safe())),
-            error => error.into_iter().for_each(warn_not_refreshed),
-        }
-        self.session.set_rollback(None);
-        Ok(())
+        let check = self.has_run_sql.then_some("SAVEPOINT graph_once");
+        let written = self.has_written.then_some(&*self.graph.id);
+        self.graph.engine().commit_open(&mut self.session, check, written.as_slice(), self.repeat.is_safe()).await
     }
 
     /// Cannot fail to end the transaction: where ROLLBACK is not confirmed, the connection is closed.
@@ -165,25 +168,41 @@ impl<'a> GraphTx<'a> {
     }
 
     /// Runs `steps` in one round trip, after whatever was pending. Any error fails the transaction.
-    pub(crate) async fn run(&mut self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
+    pub(super) async fn run(&mut self, steps: &[Step<'_>], manner: Manner) -> Result<Vec<Rows>> {
         self.check_usable()?;
         let mut pending = std::mem::take(&mut self.pending);
-        if let Some(begin) = self.begin.filter(|_| !self.is_open) {
-            pending.insert_str(0, begin);
+        if let Some(isolation) = self.isolation.filter(|_| !self.is_open) {
+            pending.insert_str(0, &self.graph.engine().begin_sql(&mut self.session, isolation));
             self.is_open = true;
             self.session.set_rollback(Some(self.undo_sql("ROLLBACK")));
+        }
+        if matches!(manner, Manner::Waiting(_)) && self.tag.is_none() {
+            pending.push_str(&self.tag.insert(Tag::random()).sql());
         }
         let before = (!pending.is_empty()).then_some(Step::Script(&pending));
         let all: Vec<_> = before.into_iter().chain(steps.iter().copied()).collect();
 
         let call = self.underway();
-        let replies = call.tx.session.run(&all).await;
+        let Self { session, graph, tag, .. } = &mut *call.tx;
+        // Boxed, or callers' futures nest deeper than the compiler allows.
+        let replies = Box::pin(async {
+            match (manner, *tag) {
+                (Manner::Waiting(wait), Some(tag)) => session.run_within(&graph.engine().db, tag, &all, wait).await,
+                (Manner::Risky, _) => session.run_risky(&all).await,
+                _ => session.run(&all).await,
+            }
+        })
+        .await;
         call.finish();
         Ok(self.fail_on(replies)?.split_off(all.len() - steps.len()))
     }
 
+    pub(super) async fn call_in(&mut self, manner: Manner, call: &Call) -> Result<Rows> {
+        Ok(self.run(&[Step::Call(call)], manner).await?.pop().unwrap_or_default())
+    }
+
     pub(crate) async fn call(&mut self, call: &Call) -> Result<Rows> {
-        Ok(self.run(&[Step::Call(call)]).await?.pop().unwrap_or_default())
+        self.call_in(Manner::Plain, call).await
     }
 
     /// Notes a statement that keeps no receipt, and may change the graph.
@@ -237,7 +256,10 @@ impl<'a> GraphTx<'a> {
             Block::Whole => "ROLLBACK",
             Block::Savepoint => "ROLLBACK TO graph_once; RELEASE graph_once",
         };
-        if self.run(&[Step::Script(&self.undo_sql(rollback))]).await.is_ok() && matches!(block, Block::Whole) {
+        // The block may have taken the tag, which then goes with it.
+        self.tag = None;
+        let undone = self.run(&[Step::Script(&self.undo_sql(rollback))], Manner::Plain).await;
+        if undone.is_ok() && matches!(block, Block::Whole) {
             self.is_open = false;
             self.session.set_rollback(None);
         }

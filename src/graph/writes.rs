@@ -1,12 +1,15 @@
 //! The guarded writes of `GraphTx` and `Graph`.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
+use super::tx::Manner;
 use super::{Graph, GraphTx};
 use crate::error::{Error, Result};
 use crate::telemetry::{Operation, count};
 use crate::value::{EdgeKey, VertexKey};
-use crate::write::{Batch, Keep, Plan, Repeat, Target, Write, Written};
+use crate::write::{Batch, Keep, Plan, Settings, Target, Write, Written};
 
 macro_rules! guarded_writes {
     ($receiver:ty) => {
@@ -96,7 +99,9 @@ macro_rules! guarded_writes {
             let operation = batch_operation(self.graph(), "write", batch);
             let send = async {
                 let writes = all_or_first_error(checked(self.graph(), batch))?;
-                self.send_all(&writes).await.inspect(|all| all.iter().for_each(count_write))
+                self.send_all(&writes, self.graph().wait_for(&writes))
+                    .await
+                    .inspect(|all| all.iter().for_each(count_write))
             };
             operation.run(send).await
         }
@@ -109,7 +114,7 @@ macro_rules! guarded_writes {
             let send = async {
                 let checked: Vec<_> = checked(self.graph(), batch).collect();
                 let valid: Vec<_> = checked.iter().flatten().copied().collect();
-                let mut results = self.send_each(&valid).await?.into_iter();
+                let mut results = self.send_each(&valid, self.graph().wait_for(&valid)).await?.into_iter();
                 results.as_slice().iter().flatten().for_each(count_write);
                 Ok(checked
                     .into_iter()
@@ -125,20 +130,21 @@ impl GraphTx<'_> {
     guarded_writes!(&mut Self);
 
     async fn send_one(&mut self, write: Write) -> Result<Written> {
-        self.send_each(&[&write]).await?.pop().unwrap_or_else(|| Err(Error::decode("the server gave no answer")))
+        let wait = self.graph.wait_for(&[&write]);
+        self.send_each(&[&write], wait).await?.pop().unwrap_or_else(|| Err(Error::decode("the server gave no answer")))
     }
 
-    async fn send_each(&mut self, writes: &[&Write]) -> Result<Vec<Result<Written>>> {
-        let plan = Plan::new(writes, &self.graph.engine().settings.waiting_for(writes))?;
-        let replies = self.run(&plan.steps().collect::<Vec<_>>()).await?;
+    async fn send_each(&mut self, writes: &[&Write], wait: Duration) -> Result<Vec<Result<Written>>> {
+        let plan = Plan::new(writes, &Settings { wait, ..self.graph.engine().settings })?;
+        let replies = self.run(&plan.steps().collect::<Vec<_>>(), Manner::Waiting(wait)).await?;
         let results = self.fail_on(plan.results(&replies))?;
         self.note_writes(writes, results.iter().all(|result| result.as_ref().is_ok_and(|written| written.replayed)));
         Ok(results)
     }
 
-    async fn send_all(&mut self, writes: &[&Write]) -> Result<Vec<Written>> {
+    async fn send_all(&mut self, writes: &[&Write], wait: Duration) -> Result<Vec<Written>> {
         let block = self.open_block();
-        let written = self.send_each(writes).await.and_then(all_or_first_error);
+        let written = self.send_each(writes, wait).await.and_then(all_or_first_error);
         match written {
             Ok(_) => self.keep_block(block),
             Err(_) => self.undo_block(block).await,
@@ -155,28 +161,23 @@ impl Graph {
         self
     }
 
-    async fn send_one(&self, write: Write) -> Result<Written> {
-        self.shared.committer.submit(write).await
+    fn wait_for(&self, writes: &[&Write]) -> Duration {
+        self.engine().settings.wait_for(writes)
     }
 
-    async fn send_each(&self, writes: &[&Write]) -> Result<Vec<Result<Written>>> {
+    async fn send_one(&self, write: Write) -> Result<Written> {
+        self.shared.tasks().committer.submit(write).await
+    }
+
+    async fn send_each(&self, writes: &[&Write], wait: Duration) -> Result<Vec<Result<Written>>> {
         if writes.is_empty() {
             return Ok(Vec::new());
         }
-        let engine = self.engine();
-        let plan = Plan::new(writes, &engine.settings.waiting_for(writes))?;
-        let (steps, written): (Vec<_>, _) = (plan.steps().collect(), [&*self.id]);
-        let has_receipts = Repeat::of(writes).is_safe();
-        plan.results(&engine.retrying(|| engine.commit(&steps, &written, has_receipts)).await?)
+        self.commit_alone(wait, |mut tx, wait| async move { (tx.send_each(writes, wait).await, tx) }).await
     }
 
-    async fn send_all(&self, writes: &[&Write]) -> Result<Vec<Written>> {
-        let attempt = || async {
-            let mut tx = self.new_tx(super::Isolation::ReadCommitted).await?;
-            let written = tx.send_all(writes).await?;
-            tx.end_with_commit().await.map(|()| written)
-        };
-        self.engine().retrying(attempt).await
+    async fn send_all(&self, writes: &[&Write], wait: Duration) -> Result<Vec<Written>> {
+        self.commit_alone(wait, |mut tx, wait| async move { (tx.send_all(writes, wait).await, tx) }).await
     }
 }
 

@@ -14,9 +14,12 @@ use crate::value::{Digest, GraphId};
 const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/lives.sql"),
     include_str!("../../sql/functions/keys.sql"),
+    include_str!("../../sql/functions/tables.sql"),
     include_str!("../../sql/functions/claims.sql"),
     include_str!("../../sql/functions/receipts.sql"),
     include_str!("../../sql/functions/vertices.sql"),
+    include_str!("../../sql/functions/edges.sql"),
+    include_str!("../../sql/functions/parts.sql"),
     include_str!("../../sql/functions/rows.sql"),
     include_str!("../../sql/functions/once.sql"),
     include_str!("../../sql/functions/cypher.sql"),
@@ -33,6 +36,7 @@ const FOR_DATABASE: &[&str] = &[
 const FOR_GRAPH: &str = include_str!("../../sql/templates/graph.sql");
 
 const FOR_LABEL: &[&str] = &[
+    include_str!("../../sql/templates/method.sql"),
     include_str!("../../sql/templates/cypher.sql"),
     include_str!("../../sql/templates/write.sql"),
     include_str!("../../sql/templates/write_one.sql"),
@@ -56,6 +60,7 @@ fn graph_template(graph: &GraphId) -> Template {
         .value("edges", graph.qualify("_ag_label_edge"))
         .value("edges_name", quote_literal(&graph.qualify("_ag_label_edge")))
         .value("lock_edges", graph.object("lock_edges"))
+        .value("lock_edges_by_key", graph.object("lock_edges_by_key"))
         .value("detach", graph.object("detach"))
         .value("refresh", graph.object("refresh"))
 }
@@ -67,10 +72,16 @@ pub(super) fn for_graph(graph: &GraphId) -> String {
 pub(super) fn for_label(declared: &Declared) -> String {
     let label = &declared.label;
     let stored_pair = endpoint_pair(label.shape, "start_id", "end_id");
-    let wanted_pair = endpoint_pair(label.shape, "endpoint_ids[starts[n]]", "endpoint_ids[ends[n]]");
+    let wanted_pair = endpoint_pair(label.shape, "endpoint_ids[starts[wanted.n]]", "endpoint_ids[ends[wanted.n]]");
     let same_ends = stored_pair.zip(wanted_pair).map(|(stored, wanted)| format!("{stored} = {wanted}"));
-    let same_key = key_text(label).map(|stored| format!("{stored} = keys[n]"));
+    let same_key = key_text(label).map(|stored| format!("{stored} = keys[wanted.n]"));
     let is_entity_n: Vec<_> = same_ends.into_iter().chain(same_key).collect();
+    let (is_entity_n, table) = (is_entity_n.join(" AND "), label.table());
+    // Whether the key's entities are several, or share their id with another.
+    let is_duplicated_n = format!(
+        "(SELECT count(*) > 1 FROM ONLY {table} same WHERE same.id OPERATOR(ag_catalog.=) \
+         ANY (ARRAY(SELECT t.id FROM ONLY {table} t WHERE {is_entity_n})))"
+    );
 
     let mut template = graph_template(&label.graph)
         .value("label_id", label.id)
@@ -79,14 +90,25 @@ pub(super) fn for_label(declared: &Declared) -> String {
         .value("table", label.table())
         .value("table_name", quote_literal(&label.table()))
         .value("marker", quote_literal(&label.marker()))
-        .value("is_entity_n", is_entity_n.join(" AND "))
+        .value("is_entity_n", is_entity_n)
+        .value("is_duplicated_n", is_duplicated_n)
         .value("key_text", key_text(label).unwrap_or_default())
         .flag("plain", !declared.is_adopting && !declared.has_change_events)
         .flag("vertex", !label.shape.is_edge())
         .flag("edge", label.shape.is_edge())
         .flag("adopting", declared.is_adopting)
         .flag("events", declared.has_change_events);
-    for role in ["write", "write_one", "cypher_create", "cypher_update", "read", "find", "edges_of"] {
+    for role in [
+        "choose_method",
+        "write",
+        "write_one",
+        "cypher_create",
+        "cypher_update",
+        "read",
+        "lock_rows",
+        "find",
+        "edges_of",
+    ] {
         template = template.value(role, label.object(role));
     }
     Owner::Label(label).install_sql(&template.render(&FOR_LABEL.concat()), &SOURCE)

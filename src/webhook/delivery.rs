@@ -161,7 +161,7 @@ impl Courier {
             .bind(Type::INT4, self.subscription)
             .bind(Type::INT4, status.map(i32::from))
             .bind(Type::TEXT, result.as_ref().err().map(|failure| &failure.text));
-        if let Err(error) = self.engine.commit(&[Step::Call(&call)], &[], true).await {
+        if let Err(error) = self.engine.commit(&[Step::Call(&call)]).await {
             tracing::warn!(target: "graph_once", %error, "an endpoint's last status was not stored");
         }
     }

@@ -90,7 +90,7 @@ pub(super) fn to_read(answer: &str, key: &Identity) -> Result<Stored> {
     Ok(Stored { id: id.ok_or_else(malformed)?, label, endpoints, properties, version })
 }
 
-fn malformed() -> Error {
+pub(super) fn malformed() -> Error {
     Error::decode("the server's answer has a form that this version of graph-once does not know")
 }
 

@@ -18,7 +18,8 @@ enum Mode {
     Endpoint = 0,
     EndpointOrStub = 1,
     Upsert = 2,
-    VertexDelete = 3,
+    /// Also keeps edge writers off a vertex.
+    Exclusive = 3,
 }
 
 #[derive(Default)]
@@ -29,10 +30,10 @@ pub(super) struct Locks<'a> {
 }
 
 impl<'a> Locks<'a> {
-    /// What writing to each of `keys` needs.
+    /// What any write to each of `keys` needs, a delete included.
     pub fn for_keys(keys: impl Iterator<Item = &'a Identity>) -> Self {
         let mut locks = Self::default();
-        keys.for_each(|key| locks.add(key, Mode::Upsert, Mode::Endpoint));
+        keys.for_each(|key| locks.add(key, Mode::Exclusive, Mode::Endpoint));
         locks
     }
 
@@ -47,7 +48,7 @@ impl<'a> Locks<'a> {
         }
         let mut locks = Self::default();
         for write in writes {
-            let mode = if is_vertex_delete(write) { Mode::VertexDelete } else { Mode::Upsert };
+            let mode = if is_vertex_delete(write) { Mode::Exclusive } else { Mode::Upsert };
             locks.add(&write.key, mode, if write.creates_endpoints { Mode::EndpointOrStub } else { Mode::Endpoint });
         }
         // Edges come after every vertex, so once the vertices are held they need only be in order among themselves.
@@ -85,8 +86,7 @@ impl<'a> Locks<'a> {
         });
         let edge_calls = self.detached.chunk_by(|a, b| a.label.graph.id == b.label.graph.id).map(|vertices| {
             let graph = &vertices[0].label.graph;
-            locking(&format!("{}(graph_once.find_vertices($3, $4, $5), $2::text)", graph.object("lock_edges")))
-                .bind(Type::TEXT, &graph.name)
+            locking(&format!("{}($3, $4, $2)", graph.object("lock_edges_by_key")))
                 .bind_all(Type::INT4_ARRAY, vertices.iter().map(|vertex| vertex.label.id))
                 .bind_all(Type::TEXT_ARRAY, vertices.iter().map(|vertex| &vertex.text))
         });

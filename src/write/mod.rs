@@ -18,5 +18,5 @@ pub(crate) use planned::{Keep, Repeat, Write};
 pub use read::{Adjacent, Direction};
 pub(crate) use read::{Lookup, adjacent_call, read_adjacent};
 pub use statement::Writer;
-pub(crate) use statement::{Plan, Settings};
+pub(crate) use statement::{LONGEST, Plan, Settings};
 pub use target::Target;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use postgres_types::Type;
+use postgres_types::{ToSql, Type};
 
 use super::lock::Locks;
-use super::statement::{Endpoints, in_call_order};
+use super::statement::Endpoints;
 use super::{Settings, Stored, answer, order};
-use crate::db::{Call, Rows, Step};
+use crate::db::{Call, Rows, Step, wait_millis};
 use crate::error::{Error, Result};
 use crate::value::{Agtype, Edge, GraphId, Identity, Key, Label, Shape, Vertex};
 
@@ -15,6 +15,7 @@ use crate::value::{Agtype, Edge, GraphId, Identity, Key, Label, Shape, Vertex};
 pub(crate) struct Lookup {
     keys: Vec<Arc<Identity>>,
     statements: Vec<Vec<usize>>,
+    /// Any that take locks, then one for each statement.
     calls: Vec<Call>,
 }
 
@@ -27,16 +28,36 @@ impl Lookup {
             .chunk_by(|&a, &b| keys[a].label.id == keys[b].label.id)
             .flat_map(|indexes| order::cut(indexes, |index| keys[index].text.len()))
             .collect();
-        let call =
-            |statement: &Vec<usize>| read_call(&statement.iter().map(|&index| &*keys[index]).collect::<Vec<_>>());
-        Ok(Self { calls: statements.iter().filter_map(call).collect(), keys, statements })
+        let mut lookup = Self { keys, statements, calls: Vec::new() };
+        lookup.calls =
+            lookup.calls_of("read", Type::UUID_ARRAY, |keys| keys.iter().map(|key| key.claim).collect::<Vec<_>>());
+        Ok(lookup)
     }
 
-    /// Takes the keys' claims before reading.
+    /// For each statement, a call of its label's `function` with `first`'s value and then the keys.
+    fn calls_of<T: ToSql>(&self, function: &str, ty: Type, first: impl Fn(&[&Identity]) -> T) -> Vec<Call> {
+        let call = |statement: &Vec<usize>| {
+            let keys: Vec<_> = statement.iter().map(|&index| &*self.keys[index]).collect();
+            let label = &keys.first()?.label;
+            let edge_parameters = if label.shape.is_edge() { ", $3, $4, $5, $6" } else { "" };
+            let call = Call::new(format!("SELECT {}($1, $2{edge_parameters})", label.object(function)))
+                .bind(ty.clone(), first(&keys))
+                .bind_all(Type::TEXT_ARRAY, keys.iter().map(|key| &key.text));
+            Some(if label.shape.is_edge() { Endpoints::bind_ends(call, &keys).0 } else { call })
+        };
+        self.statements.iter().filter_map(call).collect()
+    }
+
+    /// Takes the keys' claims, and then their rows, before reading.
     pub fn locking(mut self, settings: &Settings) -> Self {
-        let locks = Locks::for_keys(self.keys.iter().map(|key| &**key));
-        self.calls.splice(..0, locks.into_calls(settings, None));
+        let mut locks = Locks::for_keys(self.keys.iter().map(|key| &**key)).into_calls(settings, None);
+        locks.extend(self.calls_of("lock_rows", Type::INT4, |_| wait_millis(settings.wait)));
+        self.calls.splice(..0, locks);
         self
+    }
+
+    pub fn is_locking(&self) -> bool {
+        self.calls.len() > self.statements.len()
     }
 
     /// The keys' label, if they have one and the same.
@@ -50,18 +71,18 @@ impl Lookup {
     }
 
     pub fn results(&self, replies: &[Rows]) -> Result<Vec<Option<Stored>>> {
-        let answers = in_call_order(&self.statements, replies)?.into_iter().zip(&self.keys);
-        answers.map(|(text, key)| text.map(|text| answer::to_read(text, key)).transpose()).collect()
+        let mut stored = vec![None; self.keys.len()];
+        for (statement, reply) in self.statements.iter().rev().zip(replies.iter().rev()) {
+            if reply.0.len() != statement.len() {
+                return Err(answer::malformed());
+            }
+            for (&index, row) in statement.iter().zip(&reply.0) {
+                let text: Option<&str> = row.try_get(0)?;
+                stored[index] = text.map(|text| answer::to_read(text, &self.keys[index])).transpose()?;
+            }
+        }
+        Ok(stored)
     }
-}
-
-fn read_call(keys: &[&Identity]) -> Option<Call> {
-    let label = &keys.first()?.label;
-    let edge_parameters = if label.shape.is_edge() { ", $3, $4, $5, $6" } else { "" };
-    let call = Call::new(format!("SELECT {}($1, $2{edge_parameters})", label.object("read")))
-        .bind_all(Type::UUID_ARRAY, keys.iter().map(|key| key.claim))
-        .bind_all(Type::TEXT_ARRAY, keys.iter().map(|key| &key.text));
-    Some(if label.shape.is_edge() { Endpoints::bind_ends(call, keys).0 } else { call })
 }
 
 /// Which of a vertex's edges to read. An undirected label always gives both.

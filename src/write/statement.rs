@@ -13,14 +13,29 @@ use crate::value::{Identity, encode_object};
 /// How an upsert reaches the label's table. Both ways give the same graph and the same responses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Writer {
-    /// From AGE 1.8, Cypher for a statement that writes one entity. Rows otherwise, as that is faster.
+    /// From AGE 1.8, Cypher for a statement that writes one entity to a plain table. Rows otherwise.
     #[default]
     Auto,
-    /// Always `cypher()`. Needs AGE 1.8, since Cypher's writes scan the whole label before that.
+    /// `cypher()` also for groups and batches. It is refused before AGE 1.8, where it scans the whole
+    /// label, and on a table that is not plain, where it would differ from SQL.
     Cypher,
-    /// Always SQL on the label's table, as AGE's own loader does. Row triggers fire.
+    /// Always SQL on the label's table.
     Rows,
 }
+
+impl Writer {
+    /// As `method.sql` takes it, for a statement that writes to this many entities.
+    fn argument(self, entities: usize) -> &'static str {
+        match self {
+            Self::Cypher => "cypher",
+            Self::Auto if entities == 1 => "either",
+            Self::Auto | Self::Rows => "rows",
+        }
+    }
+}
+
+/// Longer times are for ever, and would overflow a clock.
+pub(crate) const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
@@ -36,9 +51,9 @@ impl Settings {
         self.retention.as_millis().min(1000 * 365 * 86_400_000) as i64
     }
 
-    /// These settings with the shortest wait that one of `writes` asks for, if any does.
-    pub fn waiting_for(self, writes: &[&Write]) -> Self {
-        Self { wait: writes.iter().filter_map(|write| write.wait).min().unwrap_or(self.wait), ..self }
+    /// The shortest wait that one of `writes` asks for, or else the usual one.
+    pub fn wait_for(&self, writes: &[&Write]) -> Duration {
+        writes.iter().filter_map(|write| write.wait).min().unwrap_or(self.wait).min(LONGEST)
     }
 }
 
@@ -57,7 +72,7 @@ impl<'a> Plan<'a> {
             locks.into_calls(settings, writes.iter().map(|write| write.receipt.map(|it| it.key)).collect())
         });
         for statement in &statements {
-            calls.push(write_call(&statement.iter().map(|&index| writes[index]).collect::<Vec<_>>(), settings)?);
+            calls.push(write_call(writes, statement, settings)?);
         }
         Ok(Self { writes, statements, calls })
     }
@@ -68,26 +83,21 @@ impl<'a> Plan<'a> {
 
     /// One result for each write, in their order, from the replies to `steps`.
     pub fn results(&self, replies: &[Rows]) -> Result<Vec<Result<Written>>> {
-        let answers = in_call_order(&self.statements, replies)?;
-        Ok(answers
-            .into_iter()
-            .zip(self.writes)
-            .map(|(text, write)| answer::to_write(text.unwrap_or(""), write))
-            .collect())
-    }
-}
-
-/// The answers of `statements`, whose replies are the last of `replies`, back in the caller's order.
-pub(super) fn in_call_order<'a>(statements: &[Vec<usize>], replies: &'a [Rows]) -> Result<Vec<Option<&'a str>>> {
-    let mut all = vec![None; statements.iter().map(Vec::len).sum()];
-    for (statement, reply) in statements.iter().rev().zip(replies.iter().rev()) {
-        let answers: Vec<Option<&str>> = reply.value()?;
-        if answers.len() != statement.len() {
-            return Err(Error::decode("the server did not answer for every key"));
+        let mut answers = vec![None; self.writes.len()];
+        for (statement, reply) in self.statements.iter().rev().zip(replies.iter().rev()) {
+            for row in &reply.0 {
+                let (part, texts): (Option<Vec<i32>>, Vec<Option<&str>>) = (row.try_get(0)?, row.try_get(1)?);
+                for (n, text) in texts.into_iter().enumerate() {
+                    let place = part.as_ref().map_or(Some(n), |part| usize::try_from(part.get(n)? - 1).ok());
+                    let index = place.and_then(|place| statement.get(place)).ok_or_else(answer::malformed)?;
+                    answers[*index] = text;
+                }
+            }
         }
-        statement.iter().zip(answers).for_each(|(&index, answer)| all[index] = answer);
+        let result =
+            |(text, write): (Option<&str>, &&Write)| Ok(answer::to_write(text.ok_or_else(answer::malformed)?, write));
+        answers.into_iter().zip(self.writes).map(result).collect()
     }
-    Ok(all)
 }
 
 /// The distinct endpoints of some edges, in lock order.
@@ -110,7 +120,9 @@ impl<'a> Endpoints<'a> {
     }
 }
 
-fn write_call(writes: &[&Write], settings: &Settings) -> Result<Call> {
+/// `statement` has indexes into `all`.
+fn write_call(all: &[&Write], statement: &[usize], settings: &Settings) -> Result<Call> {
+    let writes: &[_] = &statement.iter().map(|&index| all[index]).collect::<Vec<_>>();
     let Some(first) = writes.first() else { return Err(Error::invalid("a statement has no write")) };
     let mut entities: Vec<&Identity> = Vec::with_capacity(writes.len());
     let mut entity_of = Vec::with_capacity(writes.len());
@@ -120,24 +132,28 @@ fn write_call(writes: &[&Write], settings: &Settings) -> Result<Call> {
         }
         entity_of.push(entities.len() as i32);
     }
-    let by_cypher = settings.writer == Writer::Cypher || (settings.writer == Writer::Auto && entities.len() == 1);
+    let writer = settings.writer.argument(entities.len());
 
     let label = &first.key.label;
     if let ([write], Some(props)) = (writes, first.plain_vertex_props()) {
-        return Ok(Call::new(format!("SELECT ARRAY[{}($1, $2, $3, $4, $5, $6, $7, $8)]", label.object("write_one")))
-            .bind(Type::UUID, write.key.claim)
-            .bind(Type::TEXT, &write.key.text)
-            .bind(Type::TEXT, props)
-            .bind(Type::UUID, write.receipt.map(|receipt| receipt.key))
-            .bind(Type::UUID, write.receipt.map(|receipt| receipt.fingerprint))
-            .bind(Type::BOOL, by_cypher)
-            .bind(Type::INT4, wait_millis(settings.wait))
-            .bind(Type::INT8, settings.retention_millis()));
+        return Ok(Call::new(format!(
+            "SELECT NULL::integer[], ARRAY[{}($1, $2, $3, $4, $5, $6, $7, $8)]",
+            label.object("write_one")
+        ))
+        .bind(Type::UUID, write.key.claim)
+        .bind(Type::TEXT, &write.key.text)
+        .bind(Type::TEXT, props)
+        .bind(Type::UUID, write.receipt.map(|receipt| receipt.key))
+        .bind(Type::UUID, write.receipt.map(|receipt| receipt.fingerprint))
+        .bind(Type::TEXT, writer)
+        .bind(Type::INT4, wait_millis(settings.wait))
+        .bind(Type::INT8, settings.retention_millis()));
     }
-    let edge_parameters = if label.shape.is_edge() { ", $15, $16, $17, $18, $19, $20" } else { "" };
+    let edge_parameters = if label.shape.is_edge() { ", $16, $17, $18, $19, $20, $21" } else { "" };
     let function = label.object("write");
-    let sql =
-        format!("SELECT {function}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14{edge_parameters})");
+    let sql = format!(
+        "SELECT * FROM {function}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15{edge_parameters})"
+    );
     let upserts = || writes.iter().map(|write| write.upsert.as_ref());
     let call = Call::new(sql)
         .bind_all(Type::UUID_ARRAY, entities.iter().map(|key| key.claim))
@@ -151,7 +167,8 @@ fn write_call(writes: &[&Write], settings: &Settings) -> Result<Call> {
         .bind_sparse(Type::TEXT_ARRAY, upserts().map(|upsert| upsert?.creation_text.as_ref()))
         .bind_sparse(Type::INT8_ARRAY, writes.iter().map(|write| write.expected_version))
         .bind_sparse(Type::INT8_ARRAY, writes.iter().map(|write| write.position))
-        .bind(Type::BOOL, by_cypher)
+        .bind(Type::INT4_ARRAY, call_order(statement))
+        .bind(Type::TEXT, writer)
         .bind(Type::INT4, wait_millis(settings.wait))
         .bind(Type::INT8, settings.retention_millis());
     if !label.shape.is_edge() {
@@ -161,4 +178,13 @@ fn write_call(writes: &[&Write], settings: &Settings) -> Result<Call> {
     let stub_props = endpoints.iter().map(|vertex| encode_object(&vertex.properties()));
     let stub_props: Option<Vec<_>> = first.creates_endpoints.then(|| stub_props.collect()).transpose()?;
     Ok(call.bind_all(Type::UUID_ARRAY, endpoints.iter().map(|vertex| vertex.claim)).bind(Type::TEXT_ARRAY, stub_props))
+}
+
+/// The statement's places, from 1, in the order of the calls. `None` if they are in that order.
+fn call_order(statement: &[usize]) -> Option<Vec<i32>> {
+    (!statement.is_sorted()).then(|| {
+        let mut places: Vec<_> = (0..statement.len()).collect();
+        places.sort_unstable_by_key(|&place| statement[place]);
+        places.into_iter().map(|place| place as i32 + 1).collect()
+    })
 }

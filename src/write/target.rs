@@ -93,7 +93,7 @@ macro_rules! targets {
             /// Applies only above the entity's last source position, and is otherwise `Stale`. Implies `replace`.
             fn position(position: i64) { position: Some(position) }
 
-            /// How long to wait for another writer's claim before the error `Busy`.
+            /// How long the call waits in all, for a connection and for other transactions' locks, before the error `Busy`.
             fn wait(limit: Duration) { wait: Some(limit) }
         }
     )*};

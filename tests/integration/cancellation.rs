@@ -3,10 +3,15 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
+use std::time::Duration;
 
+use futures_util::future::join_all;
+use graph_once::log::Draft;
+use graph_once::testing::TestDatabase;
 use graph_once::{Batch, Error, ErrorKind, Graph};
 use serde_json::json;
 
+use crate::support::container::{own_server, put_behind_pgbouncer};
 use crate::support::{World, bare_client, eventually};
 
 /// The future's output, or `None` if it needed more than `polls` polls and was dropped.
@@ -125,8 +130,63 @@ async fn a_call_dropped_while_it_waits_gives_up_the_claims_it_held() {
         _ = blocked => panic!("ada is held"),
         () = world.until_blocked(1) => {}
     }
-    let brief = bob.wait(std::time::Duration::from_secs(10));
+    let brief = bob.wait(Duration::from_secs(10));
     world.graph.upsert_vertex(brief, json!({})).await.unwrap();
     let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
     eventually("the wait to end", async || world.rows_in(waiting).await == 0).await;
+}
+
+/// Drops many calls of each kind while they wait for a transaction, which then writes and commits.
+async fn assert_dropped_calls_end_and_write_nothing(world: &World) {
+    let (graph, ada) = (&world.graph, world.people.key("ada"));
+    let (late, topic) = (json!({"by": "a dropped call"}), graph.topic("news").await.unwrap());
+    let mut batch = Batch::new();
+    batch.upsert_vertex(&ada, &late);
+    let drafts = [Draft::new(&topic, "key", "held", json!({})), Draft::new(&topic, "key", "late", json!({}))];
+    graph.upsert_vertex(&ada, json!({})).await.unwrap();
+    let mut holder = graph.begin().await.unwrap();
+    holder.lock([&ada]).await.unwrap();
+    holder.publish_all(&drafts[..1]).await.unwrap();
+
+    let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    // For longer than a group tries.
+    let settled = format!("{waiting} AND query_start < clock_timestamp() - interval '100 ms'");
+    for way in ["write_each", "write", "upsert", "cypher", "publish_all"] {
+        let call = async |_| match way {
+            "write_each" => graph.write_each(&batch).await.map(drop),
+            "write" => graph.write(&batch).await.map(drop),
+            "upsert" => graph.upsert_vertex(&ada, &late).await.map(drop),
+            "cypher" => graph.cypher("MATCH (n:Person) SET n.by = $by", &late).await.map(drop),
+            _ => graph.publish_all(&drafts).await.map(drop),
+        };
+        for _ in 0..3 {
+            tokio::select! {
+                ended = join_all((0..10).map(call)) => panic!("{way} did not wait: {ended:?}"),
+                () = eventually(way, async || world.rows_in(&settled).await > 0) => {}
+            }
+            assert!(world.rows_in(waiting).await < POOL_SIZE as i64, "{way}");
+        }
+        let ended = eventually("the waits to end", async || world.rows_in(waiting).await == 0);
+        tokio::time::timeout(Duration::from_secs(20), ended).await.expect(way);
+    }
+    holder.upsert_vertex(&ada, json!({"by": "the holder"})).await.unwrap();
+    holder.commit().await.unwrap();
+    let stored = graph.transact(async |tx| tx.lock([&ada]).await).await.unwrap().remove(0).unwrap();
+    assert_eq!((&stored.properties["by"], world.rows_in("graph_once.messages").await), (&json!("the holder"), 1));
+}
+
+const POOL_SIZE: usize = 8;
+
+#[tokio::test]
+async fn calls_that_are_dropped_while_they_wait_end_on_the_server_and_write_nothing() {
+    assert_dropped_calls_end_and_write_nothing(&World::with(Graph::builder().pool_size(POOL_SIZE)).await).await;
+}
+
+#[tokio::test]
+async fn they_do_so_through_pgbouncer_too() {
+    let server = own_server(&["fsync=off"]).await;
+    let database = TestDatabase::on(&server.url()).await.unwrap();
+    put_behind_pgbouncer(&server, 20).await;
+    let world = World::in_database(database, Graph::builder().pool_size(POOL_SIZE)).await;
+    assert_dropped_calls_end_and_write_nothing(&world).await;
 }

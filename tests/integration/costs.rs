@@ -31,7 +31,7 @@ async fn each_call_takes_its_stated_round_trips() {
         tx.commit().await.unwrap();
         took(2, "begin, write and commit");
         graph.write_each(&batch).await.unwrap();
-        took(1, "write_each");
+        took(2, "write_each");
         graph.write(&batch).await.unwrap();
         took(2, "write");
         graph.upsert_edge(&edge, json!({"pass": pass})).await.unwrap();

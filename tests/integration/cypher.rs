@@ -1,11 +1,16 @@
 //! The user's own Cypher.
 
+use std::process::Command;
+use std::time::Duration;
+
 use graph_once::testing::{Image, TestDatabase, TestServer};
 use graph_once::{Batch, Error, ErrorKind, Graph, Vertex};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::support::{World, plain_client, plain_cypher};
+use crate::support::container::own_server;
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::{World, eventually, plain_client, plain_cypher};
 
 #[tokio::test]
 async fn rows_decode_by_place_by_name_and_as_a_struct() {
@@ -86,4 +91,89 @@ async fn our_commits_and_rollbacks_leave_no_stale_paths() {
     assert_eq!(reach().await, 3);
     world.graph.refresh_paths().await.unwrap();
     assert_eq!(reach().await, 4);
+}
+
+#[tokio::test]
+async fn a_parameter_that_is_not_given_is_an_error_and_removes_nothing() {
+    let world = World::new().await;
+    world.graph.upsert_vertex(world.people.key("ada"), json!({"a": 1})).await.unwrap();
+    let misspelt = world.graph.cypher("MATCH (n:Person) SET n.a = $valeu", json!({"value": 5})).await.unwrap_err();
+    assert!(misspelt.kind() == ErrorKind::InvalidInput && misspelt.to_string().contains("$valeu"), "{misspelt}");
+    assert_eq!(world.cypher("MATCH (n) RETURN n.a").await, [1]);
+
+    let query = "WITH 1 AS a$b RETURN '$quoted', $ชื่อ, $none, a$b /* $commented */";
+    let rows = world.graph.cypher(query, json!({"ชื่อ": 7, "none": null})).await.unwrap();
+    assert_eq!((rows[0].get::<i64>(1).unwrap(), rows[0].get::<Option<i64>>(2).unwrap()), (7, None));
+}
+
+#[tokio::test]
+async fn a_query_may_end_in_a_semicolon_and_begin_with_explain() {
+    let world = World::new().await;
+    let graph = &world.graph;
+    graph.cypher("CREATE (:Person {email: 'ada;'});", ()).await.unwrap();
+    let rows = graph.cypher("MATCH (n:Person) RETURN n.email AS email ; // all\n", ()).await.unwrap();
+    assert_eq!(rows[0].get::<String>("email").unwrap(), "ada;");
+
+    let plan = async |query| {
+        let rows = graph.cypher(query, json!({"email": "bob"})).await.unwrap();
+        rows.iter().map(|row| row.get::<String>("QUERY PLAN").unwrap()).collect::<String>()
+    };
+    assert!(plan("EXPLAIN MATCH (n:Person) WHERE n.email = $email RETURN n;").await.contains(r#"Scan on "Person""#));
+    assert!(!plan("explain CREATE (:Person {email: $email})").await.contains("actual"));
+    assert_eq!(world.count("(:Person)").await, 1);
+    assert!(plan("EXPLAIN ANALYZE CREATE (:Person {email: $email})").await.contains("actual"));
+    assert_eq!(world.count("(:Person)").await, 2);
+}
+
+#[tokio::test]
+async fn an_error_in_a_query_says_where_and_what_it_is() {
+    let world = World::new().await;
+    for (query, mentions) in [
+        ("MATCH (n {name: 'Zoë'})\n  WHERE n.a = = 1 RETURN n", "line 2, column 15"),
+        ("EXPLAIN MATCH (n {name: 'Zoë'}) RETURN m", "line 1, column 40"),
+        ("CREATE (:`no name!`)", "AGE does not allow a name"),
+    ] {
+        let error = world.graph.cypher(query, ()).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Server && error.to_string().contains(mentions), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_query_that_crashes_the_server_is_sent_once() {
+    let server = own_server(&["fsync=off"]).await;
+    let world = World::in_database(TestDatabase::on(&server.url()).await.unwrap(), Graph::builder()).await;
+    let (graph, ada) = (&world.graph, world.people.key("ada"));
+    let id = graph.upsert_vertex(&ada, json!({})).await.unwrap().id;
+    let mut queries = vec!["MATCH (a:Person) OPTIONAL MATCH (b:Person {email: 'nobody'}) CREATE (a)-[:KNOWS]->(b)"];
+    queries.extend(world.has_age_1_8().await.then_some("MATCH (n:Person) WHERE id(n) IN $ids RETURN n"));
+
+    let (params, mut crashes) = (json!({"ids": [id]}), 0);
+    for (query, in_transaction) in queries.into_iter().flat_map(|query| [(query, false), (query, true)]) {
+        let error = match in_transaction {
+            true => graph.transact(async |tx| tx.cypher(query, &params).await).await.unwrap_err(),
+            false => graph.cypher(query, &params).await.unwrap_err(),
+        };
+        assert!(!error.is_retryable() && error.to_string().contains("crashed"), "{error}");
+        crashes += 1;
+        let logged = |text| {
+            let log = Command::new("docker").args(["logs", server.container()]).output().unwrap().stderr;
+            String::from_utf8_lossy(&log).matches(text).count()
+        };
+        eventually("the server to recover", async || logged("ready to accept connections") > crashes).await;
+        assert!(graph.vertex(&ada).await.unwrap().is_some());
+        assert_eq!(logged("terminated by signal"), crashes);
+    }
+}
+
+#[tokio::test]
+async fn a_query_on_a_connection_that_was_dead_already_is_sent_again() {
+    let world = World::new().await;
+    let proxy = Proxy::start(world.database.url(), Duration::ZERO);
+    let graph = Graph::builder().pool_size(1).connect(&proxy.url, "social").await.unwrap();
+    for faults in 0..2 {
+        assert_eq!(graph.cypher("RETURN 1", ()).await.unwrap().len(), 1);
+        assert_eq!(proxy.faults(), faults);
+        // The first byte of the next request.
+        proxy.arm("Q", Fault::CutBefore);
+    }
 }

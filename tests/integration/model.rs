@@ -1,9 +1,10 @@
-//! Random operations, singly and in batches, against a model that is too simple to be wrong.
+//! Random operations, singly, grouped and in batches, against a model that is too simple to be wrong.
 
 use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
-use graph_once::{Batch, EdgeKey, EdgeLabel, Error, ErrorKind, Outcome, VertexKey, VertexLabel, Written};
+use futures_util::future::join_all;
+use graph_once::{Batch, EdgeKey, EdgeLabel, Error, ErrorKind, Graph, Outcome, VertexKey, VertexLabel, Written};
 use serde_json::{Map, Value, json};
 
 use crate::support::World;
@@ -200,6 +201,19 @@ impl Model {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Way {
+    Alone,
+    InTx,
+    Grouped,
+    Each,
+    EachInTx,
+    Batch,
+    BatchInTx,
+}
+
+const WAYS: [Way; 7] = [Way::Alone, Way::InTx, Way::Grouped, Way::Each, Way::EachInTx, Way::Batch, Way::BatchInTx];
+
 struct Labels {
     vertices: [VertexLabel; 2],
     edges: [EdgeLabel; 3],
@@ -276,31 +290,47 @@ async fn assert_same_graph(world: &World, labels: &Labels, model: &Model) {
     assert!(expected.iter().all(|entity| found.contains(entity)), "{found:?} is not {expected:?}");
 }
 
-async fn run(world: &World, seed: u64, seen: &mut BTreeMap<String, u32>) {
-    let graph = &world.graph;
+async fn declare(graph: &Graph) -> Labels {
     let edges =
         [graph.edge_label("PLAIN"), graph.edge_label("BOTH").undirected(), graph.edge_label("KEYED").keyed_by(["k"])];
-    let labels = Labels {
+    Labels {
         vertices: [graph.vertex_label("A", ["k"]).await.unwrap(), graph.vertex_label("B", ["k"]).await.unwrap()],
         edges: futures_util::future::try_join_all(edges.map(IntoFuture::into_future))
             .await
             .unwrap()
             .try_into()
             .unwrap(),
-    };
+    }
+}
+
+/// Keeps those whose results do not depend on the order in which a group takes different entities.
+fn keep_commuting(operations: &mut Vec<Operation>) {
+    let kind = |it: &Operation| (matches!(it.entity, Entity::Vertex(_)), it.content.create_endpoints);
+    let first = kind(&operations[0]);
+    operations.retain(|operation| kind(operation) == first);
+}
+
+/// Gives the number of changes that were committed.
+async fn run(world: &World, labels: &Labels, seed: u64, seen: &mut BTreeMap<String, u32>) -> i64 {
+    let graph = &world.graph;
     world
         .execute("TRUNCATE social._ag_label_vertex, social._ag_label_edge, graph_once.claims, graph_once.receipts")
         .await;
     let (mut rng, mut model, mut history) = (Rng::with_seed(seed), Model::default(), Vec::<Operation>::new());
 
     for round in 0..25 {
-        let way = rng.u8(..6);
-        let start = history.len();
-        for _ in 0..rng.u8(1..if way >= 4 { 5 } else { 20 }) {
+        let way = rng.choice(WAYS).unwrap();
+        let is_atomic = matches!(way, Way::Batch | Way::BatchInTx);
+        let mut operations = Vec::new();
+        for _ in 0..rng.u8(1..if is_atomic { 5 } else { 20 }) {
             let repeat = history.iter().rev().nth(rng.usize(..6)).filter(|_| rng.u8(..4) == 0).cloned();
             history.push(repeat.unwrap_or_else(|| any_operation(&mut rng, history.len() as i64)));
+            operations.extend(history.last().cloned());
         }
-        let (operations, before) = (&history[start..], model.clone());
+        if way == Way::Grouped {
+            keep_commuting(&mut operations);
+        }
+        let (operations, before) = (&operations, model.clone());
         let mut expected: Vec<_> = operations.iter().map(|operation| model.apply(operation)).collect();
         let mut batch = Batch::new();
         for operation in operations {
@@ -311,19 +341,24 @@ async fn run(world: &World, seed: u64, seen: &mut BTreeMap<String, u32>) {
         tx.sql().batch_execute("SELECT").await.unwrap();
         let mut results = Vec::new();
         match way {
-            0 | 1 => {
+            Way::Alone => {
                 for operation in operations {
-                    results.push(if way == 0 {
-                        dispatch!(labels, operation, graph, await)
-                    } else {
-                        dispatch!(labels, operation, tx, await)
-                    });
+                    results.push(dispatch!(labels, operation, graph, await));
                 }
             }
-            2 => results = graph.write_each(&batch).await.unwrap(),
-            3 => results = tx.write_each(&batch).await.unwrap(),
-            _ => {
-                let all = if way == 4 { graph.write(&batch).await } else { tx.write(&batch).await };
+            Way::InTx => {
+                for operation in operations {
+                    results.push(dispatch!(labels, operation, tx, await));
+                }
+            }
+            // On one thread, all are queued before any is sent.
+            Way::Grouped => {
+                results = join_all(operations.iter().map(async |it| dispatch!(labels, it, graph, await))).await
+            }
+            Way::Each => results = graph.write_each(&batch).await.unwrap(),
+            Way::EachInTx => results = tx.write_each(&batch).await.unwrap(),
+            Way::Batch | Way::BatchInTx => {
+                let all = if way == Way::Batch { graph.write(&batch).await } else { tx.write(&batch).await };
                 let refused = expected.iter().position(Result::is_err);
                 assert_eq!(all.as_ref().err().and_then(Error::write_index), refused, "seed {seed}, round {round}");
                 if let Some(index) = refused {
@@ -338,24 +373,79 @@ async fn run(world: &World, seed: u64, seen: &mut BTreeMap<String, u32>) {
             assert_eq!(
                 response(result),
                 expected,
-                "seed {seed}, round {round}, way {way}, write {index} of {operations:#?}"
+                "seed {seed}, round {round}, {way:?}, write {index} of {operations:#?}"
             );
             let name = expected.map_or_else(|kind| kind.as_str(), |it| if it.3 { "replayed" } else { it.0.as_str() });
             *seen.entry(name.into()).or_default() += 1;
         }
         if round % 8 == 0 {
-            assert_same_graph(world, &labels, &model).await;
+            assert_same_graph(world, labels, &model).await;
         }
     }
+    model.entities.values().map(|state| state.version).sum()
+}
+
+/// Runs the same histories in any world, after `shape` for each `LABEL`.
+async fn assert_agrees(world: &World, shape: &str) -> i64 {
+    let (labels, mut seen, mut changes) = (declare(&world.graph).await, BTreeMap::new(), 0);
+    for label in ["A", "B", "PLAIN", "BOTH", "KEYED"] {
+        world.execute(&shape.replace("LABEL", &format!(r#"social."{label}""#))).await;
+    }
+    for seed in 0..8 {
+        changes += run(world, &labels, seed, &mut seen).await;
+    }
+    assert_eq!(seen.len(), 10, "six outcomes, three refusals and replays must all occur: {seen:?}");
+    changes
 }
 
 #[tokio::test]
 async fn every_writer_agrees_with_the_model() {
     for world in World::for_each_writer().await {
-        let mut seen = BTreeMap::new();
-        for seed in 0..8 {
-            run(&world, seed, &mut seen).await;
-        }
-        assert_eq!(seen.len(), 10, "six outcomes, three refusals and replays must all occur: {seen:?}");
+        assert_agrees(&world, "").await;
     }
+}
+
+#[tokio::test]
+async fn so_do_tables_with_a_check_and_with_columns_named_like_our_variables() {
+    let names =
+        "n key keys claims stored wanted other version part ids starts ends fits vertex outgoing t e label home";
+    let columns: String = names.split(' ').map(|name| format!(", ADD {name} integer NOT NULL DEFAULT 7")).collect();
+    let shape = format!("ALTER TABLE LABEL ADD CHECK (agtype_object_field(properties, 'z') IS NULL){columns}");
+    assert_agrees(&World::new().await, &shape).await;
+}
+
+#[tokio::test]
+async fn so_do_tables_with_triggers_which_see_every_change() {
+    let world = World::new().await;
+    world.execute("CREATE TABLE fired ()").await;
+    let count = "BEGIN INSERT INTO fired DEFAULT VALUES; RETURN NULL; END";
+    world.execute(&format!("CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS '{count}'")).await;
+    let shape = "CREATE TRIGGER own AFTER INSERT OR UPDATE OR DELETE ON LABEL FOR EACH ROW EXECUTE FUNCTION fire()";
+    assert_eq!(assert_agrees(&world, shape).await, world.rows_in("fired").await);
+}
+
+#[tokio::test]
+async fn so_does_a_role_with_unusual_settings() {
+    let mut world = World::new().await;
+    for setting in [
+        "standard_conforming_strings = off",
+        "backslash_quote = off",
+        "array_nulls = off",
+        "transform_null_equals = on",
+        "quote_all_identifiers = on",
+        "extra_float_digits = -5",
+        "search_path = ''",
+        "bytea_output = escape",
+        "datestyle = 'SQL, DMY'",
+        "intervalstyle = sql_standard",
+        "statement_timeout = '1h'",
+        "plan_cache_mode = force_custom_plan",
+        "default_transaction_isolation = serializable",
+    ] {
+        world.execute(&format!("ALTER ROLE CURRENT_USER SET {setting}")).await;
+    }
+    world.graph = Graph::connect(world.database.url(), "social").await.unwrap();
+    assert_agrees(&world, "").await;
+    assert_eq!(world.graph.cypher(r"RETURN 'a\\b'", ()).await.unwrap()[0].get::<String>(0).unwrap(), r"a\b");
+    world.graph.sweep().await.unwrap();
 }

@@ -103,21 +103,22 @@ async fn a_merge_keeps_values_that_json_cannot_hold() {
 }
 
 #[tokio::test]
-async fn only_the_row_writer_fires_row_triggers_and_a_swallowed_row_is_an_error() {
-    let worlds = World::for_each_writer().await;
-    for (world, is_cypher) in worlds.iter().zip([false, true]) {
-        world
-            .execute(
-                "CREATE FUNCTION swallow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
-                 CREATE TRIGGER swallow BEFORE INSERT ON social.\"Person\" FOR EACH ROW EXECUTE FUNCTION swallow()",
-            )
-            .await;
-        let written = world.graph.upsert_vertex(world.people.key("ada"), json!({})).await;
-        assert_eq!((written.is_ok(), world.count("(:Person)").await), (is_cypher, i64::from(is_cypher)));
-    }
-    // The same trigger shows which writer the default is.
-    let world = worlds.last().unwrap();
-    let by_default = graph_once::Graph::connect(world.database.url(), "social").await.unwrap();
-    let mut tx = by_default.begin().await.unwrap();
-    assert_eq!(tx.upsert_vertex_once(world.people.key("bob"), json!({})).await.is_ok(), world.has_age_1_8().await);
+async fn a_keys_receipt_ends_when_plain_cypher_gives_its_entity_another_key() {
+    let world = World::new().await;
+    let (graph, ada, bob) = (&world.graph, world.people.key("ada"), world.people.key("bob"));
+    let paid = graph.edge_label("PAID").keyed_by(["invoice"]).await.unwrap().key_with(&ada, &bob, 1);
+    graph.upsert_vertex(&bob, json!({})).await.unwrap();
+    let write_both = async || {
+        let vertex = graph.upsert_vertex_once(&ada, json!({})).await.unwrap();
+        let edge = graph.upsert_edge_once(&paid, json!({})).await.unwrap();
+        assert_eq!(graph.vertex(&ada).await.unwrap().map(|it| it.id), vertex.id);
+        assert_eq!(graph.edge(&paid).await.unwrap().map(|it| it.id), edge.id);
+        (vertex.replayed, edge.replayed)
+    };
+    assert_eq!(write_both().await, (false, false));
+    world.cypher("MATCH (n:Person {email: 'ada'}) SET n.email = 'countess'").await;
+    assert_eq!(write_both().await, (false, false));
+    world.cypher("MATCH (:Person {email: 'ada'})-[e:PAID]->() SET e.invoice = 2").await;
+    assert_eq!(write_both().await, (true, false));
+    assert_eq!(write_both().await, (true, true));
 }

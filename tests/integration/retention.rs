@@ -92,3 +92,37 @@ async fn the_background_sweep_outlives_an_outage_and_ends_with_its_graph() {
     let connections = "pg_stat_activity WHERE datname = current_database() AND application_name = 'sweeper'";
     eventually("the task to end", async || world.rows_in(connections).await == 0).await;
 }
+
+#[tokio::test]
+async fn what_plain_cypher_deleted_or_rekeyed_leaves_no_claim_or_receipt_for_good() {
+    let world = World::new().await;
+    let (graph, mut batch) = (&world.graph, Batch::new());
+    let near = graph.edge_label("NEAR").undirected().keyed_by(["how"]).await.unwrap();
+    let [kept, also, deleted, rekeyed, positioned] =
+        ["kept", "also", "deleted", "rekeyed", "positioned"].map(|email| world.people.key(email));
+    batch.upsert_vertex_once(positioned.position(5), json!({}));
+    for key in [&kept, &also, &deleted, &rekeyed] {
+        batch.upsert_vertex_once(key, json!({})).upsert_edge_once(near.key_with(key, &kept, "by foot"), json!({}));
+    }
+    graph.write(&batch).await.unwrap();
+    assert_eq!(sweep(&world).await, (0, 0));
+
+    world.cypher("MATCH (n:Person) WHERE n.email IN ['deleted', 'positioned'] DETACH DELETE n").await;
+    world.cypher("MATCH (n:Person {email: 'rekeyed'}) SET n.email = 'other'").await;
+    assert_eq!(sweep(&world).await, (5, 0));
+    backdate(&world, 25).await;
+    assert_eq!(sweep(&world).await, (0, 4));
+    assert_eq!((world.rows_in("graph_once.receipts").await, world.rows_in("graph_once.claims").await), (4, 5));
+    assert!(graph.upsert_edge_once(near.key_with(&kept, &also, "by foot"), json!({})).await.unwrap().replayed);
+    assert_eq!(graph.upsert_vertex(positioned.position(4), json!({})).await.unwrap().outcome, Outcome::Stale);
+}
+
+#[tokio::test]
+async fn a_sweep_does_not_take_an_entity_that_a_policy_hides_for_deleted() {
+    let world = World::new().await;
+    let ada = world.people.key("ada");
+    world.graph.upsert_vertex_once(&ada, json!({})).await.unwrap();
+    world.graph.upsert_edge_once(world.knows.key(&ada, &ada), json!({})).await.unwrap();
+    world.execute(r#"ALTER TABLE social."Person" ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"#).await;
+    assert_eq!(sweep(&world).await, (0, 0));
+}

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use graph_once::testing::TestDatabase;
+use graph_once::consumer::{Failure, Start};
+use graph_once::testing::{TestDatabase, drain};
 use graph_once::{Batch, Direction, Error, ErrorKind, Graph, Outcome};
 use serde_json::json;
 
@@ -114,4 +115,67 @@ async fn row_security_hides_a_vertex_from_our_functions_and_from_its_receipts() 
     world.execute("ALTER TABLE social.\"Person\" FORCE ROW LEVEL SECURITY").await;
     assert!(is_refused(visit(&world.graph).await.unwrap_err()));
     assert_eq!(graph.sweep().await.unwrap().receipts, 1, "a hidden receipt expires like any other");
+}
+
+/// Every row of every table of ours that the role can read, as text.
+async fn all_that_it_can_read(url: &str) -> String {
+    let (client, mut all) = (plain_client(url).await, String::new());
+    let tables = "SELECT oid::regclass::text FROM pg_class \
+        WHERE relnamespace = 'graph_once'::regnamespace AND relkind IN ('r', 'v') AND has_table_privilege(oid, 'SELECT')";
+    for table in client.query(tables, &[]).await.unwrap() {
+        let rows = client.query(&format!("SELECT t::text FROM {} t", table.get::<_, &str>(0)), &[]).await.unwrap();
+        all.extend(rows.iter().map(|row| row.get::<_, &str>(0)));
+    }
+    all
+}
+
+#[tokio::test]
+async fn a_role_that_a_policy_binds_reads_no_hidden_property_through_our_tables() {
+    let guest;
+    let world = World::new().await;
+    let (owner, home) = (&world.graph, TestDatabase::new().await.unwrap());
+    owner.vertex_label("Person", ["email"]).change_events(true).await.unwrap();
+    owner.edge_label("KNOWS").change_events(true).await.unwrap();
+    let (theirs, given) = (world.people.key("SECRET key"), world.people.key("given"));
+    owner.upsert_vertex_once(&theirs, json!({"pin": 1234})).await.unwrap();
+    owner.upsert_edge(world.knows.key(&theirs, &theirs), json!({})).await.unwrap();
+    // What a vertex held before it was handed over stays hidden too.
+    owner.upsert_vertex(&given, json!({"pin": "SECRET past"})).await.unwrap();
+    owner.upsert_vertex_once(&given, json!({"seen": true})).await.unwrap();
+    owner.upsert_vertex(given.replace(), json!({"owner": home.name()})).await.unwrap();
+    let block = async |graph: &Graph, request, value: &str| {
+        graph.once("scope", request, &(), async |_| Ok::<_, Error>(value.to_owned())).await
+    };
+    block(owner, "theirs", "SECRET value").await.unwrap();
+    let changes = owner.change_topic().await.unwrap();
+    drain(&owner.worker("fails", &changes, Start::Beginning, async |_| Err(Failure::give_up("no")))).await.unwrap();
+    assert_eq!(world.rows_in("graph_once.dead_letters").await, 5);
+
+    guest = Guest::new(&world, home, &["## Roles"]).await;
+    let admin = bare_client(world.database.admin_url()).await;
+    let log_grants =
+        include_str!("../../guides/log.md").split_once("## Grants").unwrap().1.split("```").nth(1).unwrap();
+    let log_grants = log_grants.trim_start_matches("sql").replace(" app;", &format!(" {};", guest.home.name()));
+    admin.batch_execute(&log_grants).await.unwrap();
+    let graph = Graph::connect(&guest.url, "social").await.unwrap();
+    assert!(block(&graph, "theirs", "").await.unwrap().replayed, "while no policy binds it, it shares requests");
+    assert!(all_that_it_can_read(&guest.url).await.contains("SECRET past"));
+
+    admin.batch_execute(&guide_sql("## Row-level security", guest.home.name())).await.unwrap();
+    let readable = all_that_it_can_read(&guest.url).await;
+    assert!(!readable.contains("SECRET"), "{readable}");
+    let receipts = plain_client(&guest.url).await.query("SELECT FROM graph_once.receipts", &[]).await.unwrap();
+    assert!(receipts.is_empty(), "a fingerprint would give a short value away");
+    assert_eq!(block(&graph, "theirs", "").await.unwrap_err().kind(), ErrorKind::KeyReused);
+    let refusal = drain(&graph.worker("peeks", &changes, Start::Beginning, async |_| Ok(()))).await.unwrap_err();
+    assert!(refusal.to_string().contains("row policy"), "{refusal}");
+
+    // Its own requests replay, and a receipt that it cannot read still goes with its entity.
+    for is_repeat in [false, true] {
+        assert_eq!(block(&graph, "ours", "mine").await.unwrap().replayed, is_repeat);
+    }
+    assert_eq!(block(owner, "ours", "").await.unwrap().value, "mine");
+    graph.delete_vertex(&given).await.unwrap();
+    let again = graph.upsert_vertex_once(&given, json!({"owner": guest.home.name()})).await.unwrap();
+    assert_eq!((again.outcome, again.replayed), (Outcome::Created, false));
 }

@@ -29,3 +29,18 @@ pub fn free_published_port(server: &TestServer) {
     docker(&["restart", server.container()]);
     shell(server, "timeout 60 sh -c 'until pg_isready -qp 5433; do sleep 0.1; done'");
 }
+
+/// Puts PgBouncer, in transaction mode, on the published port. It knows the roles that exist by now.
+pub async fn put_behind_pgbouncer(server: &TestServer, pool_size: usize) {
+    free_published_port(server);
+    let script = format!(
+        r#"cd /tmp
+        psql -p 5433 -Atc "SELECT format('\"%s\" \"%s\"', rolname, rolpassword) FROM pg_authid WHERE rolcanlogin" >users
+        printf '%s\n' '[databases]' '* = host=127.0.0.1 port=5433' '[pgbouncer]' 'listen_addr = *' 'listen_port = 5432' \
+          'auth_type = scram-sha-256' 'auth_file = users' 'pool_mode = transaction' 'default_pool_size = {pool_size}' \
+          'server_round_robin = 1' 'logfile = log' 'pidfile = pid' >pgbouncer.ini
+        pgbouncer -d pgbouncer.ini"#
+    );
+    shell(server, &script);
+    server.wait_until_ready().await.unwrap();
+}

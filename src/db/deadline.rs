@@ -1,0 +1,77 @@
+//! Bounds all the lock waits of one call together.
+//!
+//! `lock_timeout` bounds each wait alone, and `statement_timeout` would also cut honest work short.
+//! So once a call is overdue, a spare connection cancels it if, and only if, it is waiting for a lock.
+
+use std::hash::{BuildHasher, RandomState};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use postgres_types::Type;
+use tokio::time::{sleep, timeout};
+
+use super::{Call, Db, Rows, Session, Step};
+use crate::error::{ErrorKind, Result};
+
+/// How often an overdue call is looked at. The first look leaves `lock_timeout` time to strike.
+const LOOK_PAUSE: Duration = Duration::from_millis(50);
+const LOOK_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Names a transaction to other connections, also behind a pooler: an advisory lock that only it holds.
+#[derive(Clone, Copy)]
+pub(crate) struct Tag(i64);
+
+impl Tag {
+    pub fn random() -> Self {
+        // Not from the thread's generator, which programs seed.
+        Self((RandomState::new().hash_one(()) >> 1) as i64)
+    }
+
+    /// Must run in the transaction before its statements that wait.
+    pub fn sql(self) -> String {
+        format!("SELECT pg_catalog.pg_advisory_xact_lock_shared({});", self.0)
+    }
+
+    async fn cancel_if_waiting(self, spare: &mut Session<'_>) -> bool {
+        let cancel = Call::new(include_str!("../../sql/statements/cancel_wait.sql")).bind(Type::INT8, self.0);
+        matches!(timeout(LOOK_TIMEOUT, spare.call(&cancel)).await, Ok(Ok(rows)) if !rows.0.is_empty())
+    }
+}
+
+impl Session<'_> {
+    /// Like `run`, in the transaction that has `tag`. Past `wait`, waiting for any lock makes it `Busy`.
+    pub async fn run_within(
+        &mut self,
+        db: &Arc<Db>,
+        tag: Tag,
+        steps: &[Step<'_>],
+        wait: Duration,
+    ) -> Result<Vec<Rows>> {
+        // A large batch spends its time working. It is allowed a second for each megabyte.
+        let work = Duration::from_micros(steps.iter().map(Step::size).sum::<usize>() as u64);
+        let mut run = pin!(self.run_patiently(steps, wait.saturating_sub(db.timeouts.connection)));
+        let (mut pause, mut has_cancelled) = (wait.saturating_add(work + LOOK_PAUSE), false);
+        let result = loop {
+            let next_look = async {
+                sleep(pause).await;
+                db.spare_session().await
+            };
+            tokio::select! {
+                biased;
+                result = &mut run => break result,
+                // Seen to its end, so that no cancel can reach the transaction's next call.
+                spare = next_look => if let Ok(mut spare) = spare {
+                    has_cancelled |= tag.cancel_if_waiting(&mut spare).await;
+                }
+            }
+            pause = LOOK_PAUSE;
+        };
+        result.map_err(|error| match error.sqlstate() {
+            Some("57014") if has_cancelled => {
+                error.leads_to(ErrorKind::Busy, "other transactions held locks for the whole wait; try again later")
+            }
+            _ => error,
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! One caller's trouble stays that caller's.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use graph_once::testing::TestDatabase;
+use graph_once::{Batch, ErrorKind, Graph, Outcome};
+use serde_json::json;
+use tokio::runtime::Builder;
+
+use crate::support::{World, eventually, plain_client};
+
+#[tokio::test]
+async fn repeats_on_a_locked_label_hold_up_no_write_to_another() {
+    let world = World::new().await;
+    let cities = world.graph.vertex_label("City", ["name"]).await.unwrap();
+    let repeat = |number| world.graph.upsert_vertex_once(world.people.key(number), json!({}));
+    for number in 0..10 {
+        repeat(number).await.unwrap();
+    }
+    let owner = plain_client(world.database.url()).await;
+    owner.batch_execute(r#"BEGIN; LOCK social."Person""#).await.unwrap();
+    // One after another, so that each would take a lane.
+    let staggered = (0..10).map(async |number| {
+        tokio::time::sleep(Duration::from_millis(30) * number).await;
+        repeat(number).await
+    });
+    let (repeats, ()) = tokio::join!(join_all(staggered), async {
+        world.until_blocked(4).await;
+        let brief = cities.key("London").wait(Duration::from_secs(5));
+        world.graph.upsert_vertex(brief, json!({})).await.unwrap();
+        owner.batch_execute("COMMIT").await.unwrap();
+    });
+    assert!(repeats.into_iter().all(|written| written.unwrap().replayed));
+}
+
+#[tokio::test]
+async fn a_thousand_held_keys_take_at_most_half_of_the_pool() {
+    let world = World::with(Graph::builder().wait(Duration::from_secs(100))).await;
+    let other = Graph::connect(world.database.url(), "social").await.unwrap();
+    let mut holder = other.begin().await.unwrap();
+    holder.lock((0..1000).map(|number| world.people.key(number))).await.unwrap();
+    let write = |number| world.graph.upsert_vertex(world.people.key(number), json!({}));
+    let (held, ()) = tokio::join!(join_all((0..1000).map(write)), async {
+        join_all((1000..1010).map(write)).await.into_iter().for_each(|written| _ = written.unwrap());
+        let mut most = 0;
+        for _ in 0..200 {
+            let active = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+            most = most.max(world.rows_in(active).await);
+        }
+        assert!((1..=8).contains(&most), "{most}");
+        holder.commit().await.unwrap();
+    });
+    assert!(held.into_iter().all(|written| written.unwrap().outcome == Outcome::Created));
+}
+
+#[tokio::test]
+async fn a_write_that_outlasts_the_reply_timeout_fails_alone() {
+    for when in ["", "DEFERRABLE INITIALLY DEFERRED"] {
+        let world =
+            World::with(Graph::builder().wait(Duration::from_secs(3)).reply_timeout(Duration::from_secs(4))).await;
+        world
+            .execute(&format!(
+                r#"CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(30); RETURN NULL; END';
+                   CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON social."Person" {when} FOR EACH ROW
+                   WHEN (agtype_object_field_text(NEW.properties, 'email') = '77') EXECUTE FUNCTION stall()"#
+            ))
+            .await;
+        let write = |number| world.graph.upsert_vertex(world.people.key(number), json!({}));
+        let results = join_all((0..200).map(write)).await;
+        let failed: Vec<_> = results.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref().err()?))).collect();
+        assert!(matches!(failed[..], [(77, error)] if error.kind() != ErrorKind::Busy), "{failed:?}");
+        assert_eq!(world.count("(:Person)").await, 199);
+    }
+}
+
+#[tokio::test]
+async fn slow_writes_that_come_one_by_one_leave_a_lane_for_the_rest() {
+    let world = World::new().await;
+    let cities = world.graph.vertex_label("City", ["name"]).await.unwrap();
+    world.execute(r#"ALTER TABLE social."Person" ADD CHECK (pg_sleep(40) IS NOT NULL)"#).await;
+    let slow = (0..10).map(async |number| {
+        tokio::time::sleep(Duration::from_millis(100) * number).await;
+        world.graph.upsert_vertex(world.people.key(number), json!({})).await
+    });
+    let quick = async {
+        let asleep = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+        eventually("slow writes", async || world.rows_in(asleep).await >= 7).await;
+        world.graph.upsert_vertex(cities.key("London").wait(Duration::from_secs(15)), json!({})).await
+    };
+    tokio::select! {
+        _ = join_all(slow) => panic!("the slow writes ended first"),
+        written = quick => assert_eq!(written.unwrap().outcome, Outcome::Created),
+    }
+}
+
+#[test]
+fn a_graph_outlives_any_runtime_that_used_it_and_needs_none_to_keep_running() {
+    let runtime = || Builder::new_current_thread().enable_all().build().unwrap();
+    for (connects_on_other, drops_other) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (main, other) = (runtime(), runtime());
+        let database = main.block_on(TestDatabase::new()).unwrap();
+        let (graph, people, topic) = if connects_on_other { &other } else { &main }.block_on(async {
+            let graph = Graph::connect(database.url(), "social").await.unwrap();
+            let people = graph.vertex_label("Person", ["email"]).await.unwrap();
+            (graph.clone(), people, graph.topic("news").await.unwrap())
+        });
+        let ada = people.key("ada");
+        // It leaves tasks behind that wait for a claim, and connections of its own.
+        other.block_on(async {
+            let mut holder = graph.begin().await.unwrap();
+            holder.lock([&ada]).await.unwrap();
+            let waiting = tokio::time::timeout(Duration::from_millis(200), graph.upsert_vertex(&ada, json!({})));
+            waiting.await.unwrap_err();
+            graph.publish(&topic, "key", "first", json!({})).await.unwrap();
+            holder.rollback().await.unwrap();
+            eventually("the pool to be idle", async || graph.pool().status().available == graph.pool().status().size)
+                .await;
+        });
+        let _stopped = (!drops_other).then_some(other);
+
+        let calls = async {
+            assert_eq!(graph.upsert_vertex(&ada, json!({"n": 1})).await.unwrap().outcome, Outcome::Created);
+            graph.publish(&topic, "key", "second", json!({})).await.unwrap();
+            assert!(graph.vertex(&ada).await.unwrap().is_some());
+        };
+        main.block_on(async { tokio::time::timeout(Duration::from_secs(25), calls).await }).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_small_change_to_more_than_a_gigabyte_of_vertices_is_written_read_and_replayed() {
+    let world = World::new().await;
+    world
+        .execute(
+            r#"INSERT INTO social."Person" (properties)
+               SELECT agtype_build_map('email', n, 'text', repeat('x', 600000)) FROM generate_series(1, 1900) n"#,
+        )
+        .await;
+    let (keys, mut batch): (Vec<_>, _) = ((1..=1900).map(|number| world.people.key(number)).collect(), Batch::new());
+    keys.iter().for_each(|key| _ = batch.upsert_vertex_once(key.request("r"), json!({"flag": true})));
+    for is_repeat in [false, true] {
+        for (number, written) in (1..).zip(world.graph.write(&batch).await.unwrap()) {
+            assert_eq!((written.outcome, written.version, written.replayed), (Outcome::Updated, 2, is_repeat));
+            assert_eq!(written.properties["email"], number);
+        }
+    }
+    assert!(world.graph.vertices(&keys).await.unwrap().iter().flatten().all(|it| it.properties["flag"] == true));
+}
+
+#[tokio::test]
+async fn many_writes_to_one_large_entity_each_get_their_version() {
+    let world = World::new().await;
+    let ada = world.people.key("ada");
+    let (edge, mut batch) = (world.knows.key(&ada, &ada), Batch::new());
+    batch.upsert_edge(edge.create_endpoints(), json!({"text": "x".repeat(300_000)}));
+    (2..=300).for_each(|n| _ = batch.upsert_edge(edge.create_endpoints(), json!({"n": n})));
+    let versions: Vec<_> = world.graph.write(&batch).await.unwrap().iter().map(|written| written.version).collect();
+    assert_eq!(versions, Vec::from_iter(1..=300));
+}

@@ -1,0 +1,92 @@
+//! Servers, settings and networks that are not as we would have them.
+
+use std::time::Duration;
+
+use graph_once::{Batch, ErrorKind, Graph, Outcome};
+use serde_json::json;
+
+use crate::support::container::own_server;
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::{World, bare_client, eventually};
+
+#[tokio::test]
+async fn a_statement_timeout_below_the_wait_makes_a_held_claim_busy_and_no_final_error() {
+    let world = World::new().await;
+    world.execute("ALTER ROLE CURRENT_USER SET statement_timeout = '700ms'").await;
+    let graph = Graph::connect(world.database.url(), "social").await.unwrap();
+    let (ada, mut batch) = (world.people.key("ada"), Batch::new());
+    batch.upsert_vertex(&ada, json!({"by": "batch"}));
+    let mut holder = world.graph.begin().await.unwrap();
+    holder.lock([&ada]).await.unwrap();
+
+    // Calls that commit by themselves go on waiting, for as long as three that cannot.
+    let (alone, batched, ()) = tokio::join!(graph.upsert_vertex(&ada, json!({})), graph.write(&batch), async {
+        for _ in 0..3 {
+            let error = graph.begin().await.unwrap().upsert_vertex(&ada, json!({})).await.unwrap_err();
+            assert!(error.kind() == ErrorKind::Busy && error.is_retryable(), "{error}");
+        }
+        holder.commit().await.unwrap();
+    });
+    assert!(alone.is_ok() && batched.is_ok(), "{alone:?} {batched:?}");
+}
+
+#[tokio::test]
+async fn a_primary_that_turned_read_only_is_left_for_the_next_host() {
+    let (old, new) = tokio::join!(own_server(&["fsync=off"]), own_server(&["fsync=off"]));
+    let (old_admin, new_admin) = (bare_client(&old.url()).await, bare_client(&new.url()).await);
+    let mut ports = Vec::new();
+    for (server, admin) in [(&old, &old_admin), (&new, &new_admin)] {
+        let graph = Graph::connect(&server.url(), "social").await.unwrap();
+        graph.vertex_label("Person", ["email"]).await.unwrap();
+        ports.push(server.url().parse::<tokio_postgres::Config>().unwrap().get_ports()[0]);
+        admin.batch_execute("CREATE ROLE app LOGIN SUPERUSER PASSWORD 'app'").await.unwrap();
+    }
+    let url = format!("postgres://app:app@127.0.0.1:{},127.0.0.1:{}/postgres", ports[0], ports[1]);
+    let mut graphs = Vec::new();
+    for _ in 0..4 {
+        let graph = Graph::connect(&url, "social").await.unwrap();
+        graphs.push((graph.vertex_label("Person", ["email"]).await.unwrap(), graph));
+    }
+
+    old_admin.batch_execute("ALTER SYSTEM SET default_transaction_read_only = on").await.unwrap();
+    old_admin.batch_execute("SELECT pg_reload_conf()").await.unwrap();
+    let is_read_only = "SELECT current_setting('transaction_read_only')::boolean";
+    eventually("the reload", async || old_admin.query_one(is_read_only, &[]).await.unwrap().get(0)).await;
+
+    let [(alone, a), (batched, b), (transacted, c), (read, d)] = &graphs[..] else { unreachable!() };
+    a.upsert_vertex(alone.key("alone"), json!({})).await.unwrap();
+    b.write_each(Batch::new().upsert_vertex(batched.key("batched"), json!({}))).await.unwrap()[0].as_ref().unwrap();
+    c.transact(async |tx| tx.upsert_vertex(transacted.key("transacted"), json!({})).await).await.unwrap();
+    eventually("a reader to follow", async || d.vertex(&read.key("alone")).await.unwrap().is_some()).await;
+    let count = r#"SELECT count(*) FROM social."Person""#;
+    assert_eq!(new_admin.query_one(count, &[]).await.unwrap().get::<_, i64>(0), 3);
+}
+
+#[tokio::test]
+async fn a_client_that_vanishes_frees_its_claims_within_a_minute_and_a_slow_one_keeps_them() {
+    let world = World::new().await;
+    let (ada, bob) = (world.people.key("ada"), world.people.key("bob"));
+    let mut slow = world.graph.begin().await.unwrap();
+    slow.upsert_vertex(&bob, json!({})).await.unwrap();
+
+    let proxy = Proxy::start(world.database.url(), Duration::ZERO);
+    let mut gone = Graph::connect(&proxy.url, "social").await.unwrap().begin().await.unwrap();
+    gone.upsert_vertex(&ada, json!({})).await.unwrap();
+    proxy.arm("COMMIT", Fault::StallBefore);
+    let patient = world.graph.upsert_vertex(ada.wait(Duration::from_secs(60)), json!({}));
+    tokio::select! {
+        _ = gone.commit() => panic!("the commit was to be lost"),
+        written = patient => assert_eq!(written.unwrap().outcome, Outcome::Created),
+    }
+    slow.commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_servers_own_limit_on_idle_transactions_still_holds() {
+    let world = World::new().await;
+    world.execute("ALTER ROLE CURRENT_USER SET idle_in_transaction_session_timeout = '300ms'").await;
+    let mut idle = Graph::connect(world.database.url(), "social").await.unwrap().begin().await.unwrap();
+    idle.upsert_vertex(world.people.key("ada"), json!({})).await.unwrap();
+    assert_eq!(world.graph.upsert_vertex(world.people.key("ada"), json!({})).await.unwrap().outcome, Outcome::Created);
+    assert!(idle.commit().await.is_err());
+}
