@@ -56,7 +56,7 @@ pub(super) async fn finish_if_clean(db: &Arc<Db>, label: &Label) -> Result<Optio
     loop {
         let duplicates = Duplicates::find(db, label).await?;
         // The build fails if another client has added a duplicate since.
-        if duplicates.is_some() || adoption::finish(db, label).await? {
+        if duplicates.is_some() || adoption::finish(db, label, crate::schema::index::Index::key(label)).await? {
             return Ok(duplicates);
         }
     }

@@ -9,7 +9,8 @@ use super::{Admin, Fault, Finding};
 use crate::db::{Call, Session};
 use crate::error::{Error, Result};
 use crate::schema::index::Index;
-use crate::schema::label::{Declared, missing_id_indexes};
+use crate::schema::label::Declared;
+use crate::schema::table::LabelTable;
 use crate::schema::{self, Survey};
 use crate::value::Shape;
 use crate::value::name::{self, quote_identifier, quote_literal};
@@ -181,7 +182,9 @@ impl Table {
 async fn missing_indexes(session: &mut Session<'_>, declared: &Declared) -> Result<Vec<Finding>> {
     let label = &declared.label;
     let missing = |message: String, remedy| Finding::new(Fault::MissingIndex, message, remedy).repairable();
-    let on_ids = missing_id_indexes(session, label).await?;
+    let table = LabelTable::get(session, &label.graph.name, &label.name, label.shape.is_edge()).await?;
+    let on_ids: Vec<_> =
+        (!table.has_unique_ids).then(Index::unique_id).into_iter().chain(Index::on_ends(&table)).collect();
     let mut findings: Vec<_> =
         on_ids.iter().map(|index| missing(format!("there is no index on {}", index.role), "build it")).collect();
     if Index::key(label).is_valid(session, label).await? != Some(true) {

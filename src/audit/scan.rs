@@ -10,7 +10,6 @@ use super::finding::EXAMPLES;
 use super::{Admin, Fault, Finding, run_over_all_rows};
 use crate::db::{Call, Db, Template};
 use crate::error::Result;
-use crate::schema::adoption;
 use crate::schema::index::{has_usable_key, key_columns, key_text};
 use crate::telemetry::Operation;
 use crate::value::Label;
@@ -57,9 +56,6 @@ pub(super) struct Duplicates {
 
 impl Duplicates {
     pub async fn find(db: &Arc<Db>, label: &Label) -> Result<Option<Self>> {
-        if adoption::is_unique(db, label).await? {
-            return Ok(None);
-        }
         let template = label_template(label)
             .value("key_columns", key_columns(label).join(", "))
             .value("key_text", key_text(label).unwrap_or_else(|| "NULL".into()));

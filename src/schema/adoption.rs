@@ -1,10 +1,12 @@
-//! The steps that bring a label with data under guard. None blocks its writers, and each may be run again.
+//! The steps that bring a label with data under guard. None blocks its writers for long, and each may be run again.
 
 use std::sync::Arc;
 
-use super::despite_races;
+use super::fit::{self, Ids};
 use super::index::{Index, has_usable_key};
-use super::label::{self, Declaration, Declared, LabelTable, Start, missing_id_indexes};
+use super::label::{self, Declaration, Declared, Start};
+use super::table::LabelTable;
+use super::{heap, rebuild};
 use crate::db::{Call, Db};
 use crate::error::{Error, Result};
 use crate::value::{GraphId, Label};
@@ -16,7 +18,7 @@ pub(crate) async fn begin(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declarati
         Some(declared) => declared,
         None => {
             check_key_occurs(db, graph, wanted).await?;
-            despite_races(|| label::create(db, graph, wanted, Start::InUse)).await?
+            label::create(db, graph, wanted, Start::InUse).await?
         }
     };
     wanted.check_matches(&declared.label)?;
@@ -28,13 +30,12 @@ pub(crate) async fn begin(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declarati
 /// A misspelt key would show no duplicates, and so be declared for good.
 async fn check_key_occurs(db: &Arc<Db>, graph: &GraphId, wanted: &Declaration) -> Result<()> {
     let Declaration { name, key_names, shape, .. } = wanted;
-    let mut session = db.session().await?.without_reply_timeout();
-    if LabelTable::find(&mut session, graph, name, *shape).await?.is_none() {
+    if LabelTable::find(&mut db.session().await?, &graph.name, name, shape.is_edge()).await?.is_none() {
         return Ok(());
     }
     let (table, has_key) = (graph.qualify(name), has_usable_key(key_names));
     let sql = format!("SELECT EXISTS (SELECT FROM {table}) AND NOT EXISTS (SELECT FROM {table} WHERE {has_key})");
-    if session.call(&Call::new(sql)).await?.value()? {
+    if heap::scan(db, &Call::new(sql)).await?.value()? {
         return Err(Error::invalid(format!(
             "no {name} has a string or an integer in each of {key_names:?}: check the key's spelling and letter case"
         )));
@@ -42,30 +43,46 @@ async fn check_key_occurs(db: &Arc<Db>, graph: &GraphId, wanted: &Declaration) -
     Ok(())
 }
 
-/// Builds every index but the unique one. Where that is missing, writes start to check for duplicates.
+/// Makes the table fit, and its keys quick to find. While a unique index is missing, writes check for duplicates.
 pub(crate) async fn index(db: &Arc<Db>, label: &Label) -> Result<()> {
-    Index::key(label).clear_failed_build(db, label).await?;
-    Index::for_match().clear_failed_build(db, label).await?;
-    if !is_unique(db, label).await? {
+    rebuild::clear_failed_builds(db, &LabelTable::of(db, label).await?).await?;
+    if fit::fit(db, label).await? == Ids::Duplicated {
+        label::set_adopting(db, label, true).await?;
+    }
+    if !exists(db, label, &Index::key(label)).await? {
         label::set_adopting(db, label, true).await?;
         Index::lookup(label).build_concurrently(db, label).await?;
-    }
-    let missing = missing_id_indexes(&mut db.session().await?, label).await?;
-    for index in missing {
-        index.build_concurrently(db, label).await?;
     }
     Ok(())
 }
 
-pub(crate) async fn is_unique(db: &Arc<Db>, label: &Label) -> Result<bool> {
-    Ok(Index::key(label).is_valid(&mut db.session().await?, label).await? == Some(true))
+async fn exists(db: &Arc<Db>, label: &Label, index: &Index) -> Result<bool> {
+    Ok(index.is_valid(&mut db.session().await?, label).await? == Some(true))
 }
 
-/// Builds the unique index and ends the adoption. False if the build met a duplicate.
-pub(crate) async fn finish(db: &Arc<Db>, label: &Label) -> Result<bool> {
-    match Index::key(label).build_concurrently(db, label).await {
-        Err(error) if error.sqlstate() == Some("23505") => return Ok(false),
-        built => built?,
+/// Goes back to adopting, since keys repeat despite their unique index or are about to.
+pub(crate) async fn allow_duplicate_keys(db: &Arc<Db>, label: &Label) -> Result<()> {
+    replace_unique(db, label, Index::key(label), Index::lookup(label)).await
+}
+
+/// Likewise for ids.
+pub(crate) async fn allow_duplicate_ids(db: &Arc<Db>, label: &Label) -> Result<()> {
+    replace_unique(db, label, Index::unique_id(), Index::on_column("id")).await
+}
+
+async fn replace_unique(db: &Arc<Db>, label: &Label, unique: Index, plain: Index) -> Result<()> {
+    label::set_adopting(db, label, true).await?;
+    if exists(db, label, &unique).await? {
+        plain.build_concurrently(db, label).await?;
+        unique.drop_concurrently(db, label).await?;
+    }
+    Ok(())
+}
+
+/// Builds the unique indexes, of which `key` is one, and ends the adoption. False if a build met a duplicate.
+pub(crate) async fn finish(db: &Arc<Db>, label: &Label, key: Index) -> Result<bool> {
+    if fit::index_ids(db, label).await? == Ids::Duplicated || !key.build_unless_duplicated(db, label).await? {
+        return Ok(false);
     }
     label::set_adopting(db, label, false).await?;
     Index::lookup(label).drop_concurrently(db, label).await.map(|()| true)

@@ -1,10 +1,11 @@
 //! The indexes of a label, and the conditions that use them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use postgres_types::Type;
 
+use super::table::LabelTable;
+use super::turn::Turn;
 use crate::db::{Call, Db, Session};
 use crate::error::{ErrorKind, Result};
 use crate::value::name::{quote_identifier, quote_literal};
@@ -34,7 +35,8 @@ pub(crate) fn key_columns(label: &Label) -> Vec<String> {
 
 /// Whether a row has a key that a guarded write could name: every part a string or an integer.
 pub(crate) fn has_usable_key(key_names: &[String]) -> String {
-    let is_usable = |part| format!(" AND coalesce({part} COLLATE \"C\" ~ '^(\"|-?[0-9]+\\Z)', false)");
+    let pattern = quote_literal(r#"^("|-?[0-9]+\Z)"#);
+    let is_usable = |part| format!(" AND coalesce({part} COLLATE \"C\" ~ {pattern}, false)");
     format!("(true{})", key_parts(key_names).into_iter().map(is_usable).collect::<String>())
 }
 
@@ -62,16 +64,30 @@ impl Index {
         Self { role: "key", is_unique: true, definition: format!("({})", key_columns(label).join(", ")) }
     }
 
+    /// The same for a label that holds equal keys which are not usable. A null lets those repeat.
+    pub fn lenient_key(label: &Label) -> Self {
+        let null_unless_usable = format!("nullif({}, false)", has_usable_key(&label.key_names));
+        Self { definition: format!("({}, {null_unless_usable})", key_columns(label).join(", ")), ..Self::key(label) }
+    }
+
     /// Finds entities by key while the label may still hold duplicates.
     pub fn lookup(label: &Label) -> Self {
         Self { role: "lookup", is_unique: false, ..Self::key(label) }
     }
 
-    /// Those on ids that the label needs and lacks.
-    pub fn on_ids(label: &Label, indexed_columns: &[String]) -> Vec<Self> {
-        let columns: &[_] = if label.shape.is_edge() { &["id", "start_id", "end_id"] } else { &["id"] };
-        let missing = columns.iter().filter(|column| !indexed_columns.iter().any(|indexed| indexed == *column));
-        missing.map(|&role| Self { role, is_unique: false, definition: format!("({role})") }).collect()
+    /// Makes a repeated id an error.
+    pub fn unique_id() -> Self {
+        Self { role: "unique_id", is_unique: true, ..Self::on_column("id") }
+    }
+
+    pub fn on_column(column: &'static str) -> Self {
+        Self { role: column, is_unique: false, definition: format!("({column})") }
+    }
+
+    /// Those on an edge's ends that the table lacks.
+    pub fn on_ends(table: &LabelTable) -> Vec<Self> {
+        let is_missing = |end: &&str| table.is_edge && !table.indexed_columns.iter().any(|column| column == end);
+        ["start_id", "end_id"].into_iter().filter(is_missing).map(Self::on_column).collect()
     }
 
     /// The only kind that Cypher's `MATCH (n {k: v})` and `MERGE` use.
@@ -101,7 +117,7 @@ impl Index {
         if self.is_valid(&mut db.session().await?, label).await? == Some(true) {
             return Ok(());
         }
-        let mut turn = Turn::take(db, label).await?;
+        let mut turn = Turn::take(db, &label.table()).await?;
         self.drop_if_invalid(&mut turn.session, label).await?;
         let built = turn.session.script(&self.create(label, true)).await;
         if built.as_ref().is_err_and(|error| error.kind() != ErrorKind::Connection) {
@@ -110,20 +126,21 @@ impl Index {
         built.and(turn.end().await)
     }
 
+    /// Likewise, and says false if it is unique and met a duplicate.
+    pub async fn build_unless_duplicated(&self, db: &Arc<Db>, label: &Label) -> Result<bool> {
+        match self.build_concurrently(db, label).await {
+            Err(error) if error.sqlstate() == Some("23505") => Ok(false),
+            built => built.map(|()| true),
+        }
+    }
+
     /// Drops it, if it exists, without blocking the label's writers.
     pub async fn drop_concurrently(&self, db: &Arc<Db>, label: &Label) -> Result<()> {
         if self.is_valid(&mut db.session().await?, label).await?.is_none() {
             return Ok(());
         }
-        let mut turn = Turn::take(db, label).await?;
+        let mut turn = Turn::take(db, &label.table()).await?;
         turn.session.script(&self.drop_sql(label)).await?;
-        turn.end().await
-    }
-
-    /// Drops what a failed build left, which finds nothing and may still reject writes.
-    pub async fn clear_failed_build(&self, db: &Arc<Db>, label: &Label) -> Result<()> {
-        let mut turn = Turn::take(db, label).await?;
-        self.drop_if_invalid(&mut turn.session, label).await?;
         turn.end().await
     }
 
@@ -136,32 +153,5 @@ impl Index {
 
     fn drop_sql(&self, label: &Label) -> String {
         format!("DROP INDEX CONCURRENTLY IF EXISTS {}", label.object(self.role))
-    }
-}
-
-/// The sole right to build a label's indexes. With it, an invalid index is no rival's build under way.
-struct Turn {
-    session: Session<'static>,
-    unlock: Arc<str>,
-}
-
-impl Turn {
-    async fn take(db: &Arc<Db>, label: &Label) -> Result<Self> {
-        let lock = format!("(hashtext('graph_once:indexes'), {})", label.id);
-        let (mut session, try_lock) =
-            (db.session().await?.without_reply_timeout(), Call::new(format!("SELECT pg_try_advisory_lock{lock}")));
-        // A statement that waited would hold a snapshot, which the rival's build waits for in turn.
-        while !session.call(&try_lock).await?.value::<bool>()? {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        let unlock: Arc<str> = format!("SELECT pg_advisory_unlock{lock}").into();
-        session.set_rollback(Some(unlock.clone()));
-        Ok(Self { session, unlock })
-    }
-
-    async fn end(mut self) -> Result<()> {
-        self.session.script(&self.unlock).await?;
-        self.session.set_rollback(None);
-        Ok(())
     }
 }

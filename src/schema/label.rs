@@ -7,7 +7,8 @@ use tokio_postgres::Row;
 
 use super::index::Index;
 use super::stamp::Owner;
-use super::{begin_ddl, commit_ddl, despite_races, functions};
+use super::table::LabelTable;
+use super::{begin_ddl, commit_ddl, despite_races, fit, functions, short_tries};
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::name::{self, quote_identifier, quote_literal};
@@ -101,7 +102,7 @@ pub(crate) async fn declare(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declara
     wanted.check()?;
     let declared = match Declared::find(db, graph, &wanted.name).await? {
         Some(declared) => declared,
-        None => despite_races(|| create(db, graph, wanted, Start::Empty)).await?,
+        None => create(db, graph, wanted, Start::Empty).await?,
     };
     wanted.check_matches(&declared.label)?;
     functions::check(&mut db.session().await?, Owner::Label(&declared.label)).await?;
@@ -154,40 +155,6 @@ async fn set_flag(mut session: Session<'_>, label: &Label, column: &str, is_on: 
     commit_ddl(session).await
 }
 
-pub(super) struct LabelTable {
-    owner: String,
-    indexed_columns: Vec<String>,
-}
-
-impl LabelTable {
-    pub async fn find(session: &mut Session<'_>, graph: &GraphId, name: &str, shape: Shape) -> Result<Option<Self>> {
-        let call = Call::new(include_str!("../../sql/statements/label_table.sql"));
-        let rows = session.call(&call.bind(Type::TEXT, &graph.name).bind(Type::TEXT, name)).await?;
-        let Some(row) = rows.0.first() else { return Ok(None) };
-        let kind = if shape.is_edge() { "edge" } else { "vertex" };
-        if row.try_get::<_, Option<&str>>("parent")? != Some(&format!("_ag_label_{kind}")) {
-            return Err(Error::setup(format!("{name} exists in the graph and is no {kind} label: use another name")));
-        }
-        Ok(Some(Self { owner: row.try_get("owner")?, indexed_columns: row.try_get("indexed_columns")? }))
-    }
-
-    async fn create(session: &mut Session<'_>, graph: &GraphId, wanted: &Declaration) -> Result<Self> {
-        let function = if wanted.shape.is_edge() { "create_elabel" } else { "create_vlabel" };
-        session
-            .script(&format!("SELECT {function}({}, {})", quote_literal(&graph.name), quote_literal(&wanted.name)))
-            .await?;
-        Self::find(session, graph, &wanted.name, wanted.shape)
-            .await?
-            .ok_or_else(|| Error::setup(format!("AGE made no table for {}", wanted.name)))
-    }
-}
-
-/// The indexes on ids that the label needs and lacks.
-pub(crate) async fn missing_id_indexes(session: &mut Session<'_>, label: &Label) -> Result<Vec<Index>> {
-    let table = LabelTable::find(session, &label.graph, &label.name, label.shape).await?;
-    Ok(table.map_or_else(Vec::new, |table| Index::on_ids(label, &table.indexed_columns)))
-}
-
 /// What a label may hold when it is first declared.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Start {
@@ -206,15 +173,20 @@ async fn check_empty(session: &mut Session<'_>, graph: &GraphId, name: &str) -> 
 }
 
 pub(super) async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, start: Start) -> Result<Declared> {
+    short_tries::repeat(db.timeouts.connection, || despite_races(|| try_create(db, graph, wanted, start))).await
+}
+
+async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, start: Start) -> Result<Declared> {
     let mut session = begin_ddl(db, &graph.name).await?;
     if let Some(declared) = Declared::list(&mut session, graph, Some(&wanted.name)).await?.pop() {
         return Ok(declared);
     }
     session.script(&format!("SELECT {}::regclass", quote_literal(&graph.marker()))).await?;
-    let table = match LabelTable::find(&mut session, graph, &wanted.name, wanted.shape).await? {
+    let is_edge = wanted.shape.is_edge();
+    let table = match LabelTable::find(&mut session, &graph.name, &wanted.name, is_edge).await? {
         Some(table) if start == Start::InUse => table,
         Some(table) => check_empty(&mut session, graph, &wanted.name).await.map(|()| table)?,
-        None => LabelTable::create(&mut session, graph, wanted).await?,
+        None => LabelTable::create(&mut session, &graph.name, &wanted.name, is_edge).await?,
     };
     let record = Call::new(
         "INSERT INTO graph_once.labels (graph, name, shape, key_names, age_id, adopting, change_events) \
@@ -235,9 +207,10 @@ pub(super) async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declarat
         label.table()
     );
     if start == Start::Empty {
-        let mut indexes = Index::on_ids(label, &table.indexed_columns);
-        indexes.extend([Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match)));
-        script.extend(indexes.iter().map(|index| index.create(label, false)));
+        script += short_tries::LIMIT_WAIT;
+        script += &fit::script_for_empty(label, &table);
+        let indexes = [Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match));
+        script.extend(indexes.map(|index| index.create(label, false)));
     }
     session.script(&(script + &functions::for_label(&declared))).await?;
     commit_ddl(session).await?;

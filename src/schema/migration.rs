@@ -2,7 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use postgres_types::Type;
+
+use super::fit::{Ids, fit};
 use super::functions::{self, Outdated};
+use super::label::Declared;
 use super::server::{Server, Survey};
 use super::stamp::Owner;
 use super::{begin_ddl, commit_ddl, despite_races, lock_ddl};
@@ -87,11 +91,33 @@ pub(crate) async fn install(db: &Arc<Db>) -> Result<Server> {
 }
 
 /// Applies the pending migrations and remakes the outdated functions, all in one transaction.
+///
+/// The tables of the outdated labels are made fit first, so that a run which is interrupted finds them again.
 pub(crate) async fn migrate(db: &Arc<Db>) -> Result<Vec<Migration>> {
-    despite_races(|| apply_pending(db)).await
+    let mut with_duplicated_ids = Vec::new();
+    for declared in outdated_labels(db).await? {
+        if fit(db, &declared.label).await? == Ids::Duplicated {
+            with_duplicated_ids.push(declared.label.id);
+        }
+    }
+    despite_races(|| apply_pending(db, &with_duplicated_ids)).await
 }
 
-async fn apply_pending(db: &Arc<Db>) -> Result<Vec<Migration>> {
+/// None where the schema is missing, or is not this build's to change.
+async fn outdated_labels(db: &Arc<Db>) -> Result<Vec<Declared>> {
+    let mut session = db.session().await?;
+    let survey = Survey::take(&mut session).await?;
+    if !(1..=LATEST.version).contains(&survey.schema_version) || survey.server().is_err() {
+        return Ok(Vec::new());
+    }
+    match Outdated::find(&mut session).await {
+        // Somebody has dropped the views that list labels. They are remade with the functions.
+        Err(error) if error.sqlstate() == Some("42P01") => Ok(Vec::new()),
+        outdated => Ok(outdated?.labels),
+    }
+}
+
+async fn apply_pending(db: &Arc<Db>, back_to_adopting: &[i32]) -> Result<Vec<Migration>> {
     let mut session = begin_ddl(db, "").await?.without_reply_timeout();
     let survey = Survey::take(&mut session).await?;
     if survey.can_add_age() {
@@ -108,7 +134,7 @@ async fn apply_pending(db: &Arc<Db>) -> Result<Vec<Migration>> {
     for step in &applied {
         session.script(step.sql).await?;
     }
-    if remake_functions(&mut session).await? {
+    if remake_functions(&mut session, back_to_adopting).await? {
         applied.push(Migration { version: LATEST.version, name: "functions", sql: &FUNCTIONS });
     }
     commit_ddl(session).await?;
@@ -116,7 +142,7 @@ async fn apply_pending(db: &Arc<Db>) -> Result<Vec<Migration>> {
 }
 
 /// Says whether any was outdated.
-async fn remake_functions(session: &mut Session<'_>) -> Result<bool> {
+async fn remake_functions(session: &mut Session<'_>, back_to_adopting: &[i32]) -> Result<bool> {
     let mut has_remade = functions::are_outdated(session, Owner::Database).await?;
     if has_remade {
         session.script(&FUNCTIONS).await?;
@@ -125,7 +151,13 @@ async fn remake_functions(session: &mut Session<'_>) -> Result<bool> {
     for graph in session.call(&Call::new("SELECT name FROM graph_once.live_graphs ORDER BY name")).await?.0 {
         session.call(&lock_ddl(graph.try_get("name")?)).await?;
     }
-    for script in Outdated::find(session).await?.scripts() {
+    let mut outdated = Outdated::find(session).await?;
+    for declared in outdated.labels.iter_mut().filter(|declared| back_to_adopting.contains(&declared.label.id)) {
+        let update = Call::new("UPDATE graph_once.labels SET adopting = true WHERE id = $1");
+        session.call(&update.bind(Type::INT4, declared.label.id)).await?;
+        declared.is_adopting = true;
+    }
+    for script in outdated.scripts() {
         session.script(&script).await?;
         has_remade = true;
     }

@@ -1,13 +1,20 @@
 //! Migrations, graphs, labels and what the server can do.
 
 pub(crate) mod adoption;
+pub(crate) mod fit;
 pub(crate) mod functions;
 mod graph;
+pub(crate) mod heap;
 pub(crate) mod index;
 pub(crate) mod label;
 mod migration;
+pub(crate) mod rebuild;
+pub(crate) mod sequence;
 mod server;
+pub(crate) mod short_tries;
 pub(crate) mod stamp;
+pub(crate) mod table;
+mod turn;
 
 use std::sync::Arc;
 
@@ -24,12 +31,16 @@ use crate::error::Result;
 
 /// Opens a transaction for DDL, under the lock that lets one process at a time change `subject`.
 pub(crate) async fn begin_ddl(db: &Arc<Db>, subject: &str) -> Result<Session<'static>> {
+    let mut session = begin_alone(db, subject).await?;
+    session.script("SET LOCAL search_path = ag_catalog, pg_temp; SET LOCAL client_min_messages = warning").await?;
+    Ok(session)
+}
+
+/// The same under the session's own search path, which the triggers of a label's table need.
+pub(crate) async fn begin_alone(db: &Arc<Db>, subject: &str) -> Result<Session<'static>> {
     let mut session = db.session().await?;
-    let begin = format!(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = ag_catalog, pg_temp; \
-         SET LOCAL client_min_messages = warning; SET LOCAL lock_timeout = {}",
-        wait_millis(db.timeouts.connection)
-    );
+    let wait = wait_millis(db.timeouts.connection);
+    let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {wait}");
     session.set_rollback(Some("ROLLBACK".into()));
     session.run(&[Step::Script(&begin), Step::Call(&lock_ddl(subject))]).await?;
     Ok(session)

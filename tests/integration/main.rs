@@ -9,6 +9,7 @@ mod costs;
 mod cypher;
 mod deployments;
 mod edges;
+mod fit_tables;
 mod formats;
 mod group_commit;
 mod joining;

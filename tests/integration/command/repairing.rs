@@ -203,7 +203,7 @@ async fn audit_finds_each_fault_and_repair_leaves_only_what_it_cannot_know() {
         shell.run(load).await.expect(0, "0 refused");
     }
     assert_eq!(faults(&shell).await, []);
-    shell.execute("DROP INDEX social.\"graph_once:1:key\", social.\"graph_once:2:id\"").await;
+    shell.execute("DROP INDEX social.\"graph_once:1:key\", social.\"graph_once:2:unique_id\"").await;
     shell.execute("DELETE FROM social.\"Town\" WHERE properties @> '{\"code\": \"T0\"}'").await;
     shell.cypher("CREATE (:Town {code: 'T1'}), (:Town {name: 'Nowhere'}), (:Town {code: 1.5})").await;
 
