@@ -15,15 +15,18 @@ LANGUAGE sql STABLE AS $$
     || convert_to(key, 'UTF8'))
 $$;
 
--- The server's side of a key's text, for where the label is not known in advance. Null if a part is missing.
+-- The server's side of a key's text, for where the label is not known in advance.
+-- Null unless it is usable: each part a string or an integer.
 CREATE OR REPLACE FUNCTION graph_once.key_text(properties ag_catalog.agtype, key_names text[]) RETURNS text
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 DECLARE
   name text;
+  part text;
   parts text := '';
 BEGIN
   FOREACH name IN ARRAY key_names LOOP
-    parts := parts || ',' || nullif(textin(ag_catalog.agtype_out(ag_catalog.agtype_object_field(properties, name))), 'null');
+    part := textin(ag_catalog.agtype_out(ag_catalog.agtype_object_field(properties, name)));
+    parts := parts || ',' || CASE WHEN part COLLATE "C" ~ '^("|-?[0-9]+$)' THEN part END;
   END LOOP;
   RETURN substr(parts, 2);
 END $$;

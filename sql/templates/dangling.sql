@@ -1,21 +1,19 @@
--- The edges that have lost an end, by label. With the flag `remove`, it saves and deletes them.
-WITH dangling AS (
-  SELECT id FROM {{edges}} e WHERE NOT EXISTS (SELECT FROM {{vertices}} WHERE id = e.start_id)
-  UNION
-  SELECT id FROM {{edges}} e WHERE NOT EXISTS (SELECT FROM {{vertices}} WHERE id = e.end_id)
-), found AS (
---# if remove
-  DELETE FROM {{edges}} WHERE id IN (SELECT id FROM dangling) RETURNING *, tableoid AS home
-), saved AS (
-  SELECT graph_once.save_copies({{graph_name}}, ARRAY(
-    SELECT ROW(id, NULL, NULL, home, NULL, NULL, properties, start_id, end_id, NULL, NULL)::graph_once.copy FROM found))
---# else
-  SELECT id, tableoid AS home FROM {{edges}} WHERE id IN (SELECT id FROM dangling)
---# end
+-- The edges that have lost an end, by label, with the first $1 of each. Or else the ids of the lost ends.
+WITH lost AS (
+  SELECT edge.tableoid AS home, edge.ctid AS row_id, edge.id, edge.start_id AS vertex_id FROM {{edges}} edge
+  WHERE NOT EXISTS (SELECT FROM {{vertices}} vertex WHERE vertex.id = edge.start_id)
+  UNION ALL
+  SELECT edge.tableoid, edge.ctid, edge.id, edge.end_id FROM {{edges}} edge
+  WHERE NOT EXISTS (SELECT FROM {{vertices}} vertex WHERE vertex.id = edge.end_id)
 )
-SELECT c.relname::text AS label, count(*), array_agg('id ' || e.id::text ORDER BY e.id) FILTER (WHERE place <= $1) AS examples
-FROM (SELECT id, home, row_number() OVER (PARTITION BY home ORDER BY id) AS place FROM found) e JOIN pg_class c ON c.oid = e.home
---# if remove
-CROSS JOIN saved
---# end
+--# if lost_ends
+SELECT DISTINCT vertex_id::text::bigint FROM lost
+--# else
+SELECT c.relname::text AS label, count(*),
+  array_agg('id ' || dangling.id::text ORDER BY dangling.id) FILTER (WHERE place <= $1) AS examples
+FROM (
+  SELECT home, id, row_number() OVER (PARTITION BY home ORDER BY id) AS place FROM lost GROUP BY home, row_id, id
+) dangling
+JOIN pg_class c ON c.oid = dangling.home
 GROUP BY 1 ORDER BY 1
+--# end

@@ -1,17 +1,21 @@
--- The keys of a label that name several entities: the oldest id of each, and the first $1 described.
-WITH duplicated AS (
-  SELECT min(id::text::bigint) AS oldest, count(*) AS copies FROM ONLY {{table}}
-  GROUP BY {{key_columns}} HAVING count(*) > 1 AND ROW({{key_columns}}) IS NOT NULL
-), listed AS (
-  SELECT oldest::text::graphid AS id, copies FROM duplicated ORDER BY copies DESC, oldest LIMIT $1
-)
-SELECT
-  ARRAY(SELECT oldest FROM duplicated ORDER BY oldest) AS ids,
-  (SELECT coalesce(sum(copies), 0)::bigint FROM duplicated) AS copies,
-  ARRAY(
+-- The keys of a label that several rows have, the first $1 described. Only a usable one is a duplicate.
+WITH keyed AS NOT MATERIALIZED (
+{{keyed_rows}}
+), repeated AS MATERIALIZED (
+  SELECT ends, key FROM keyed WHERE key IS NOT NULL GROUP BY ends, key HAVING count(*) > 1
+), copies AS (
+  SELECT bool_and(is_usable) AS is_usable, array_agg(id::text::bigint ORDER BY id) AS ids,
 --# if edge
-    SELECT concat_ws(' ', start_id, '->', end_id, {{key_text}}, '(' || copies || ' copies)')
+    concat_ws(' ', min(start_id::text || ' -> ' || end_id::text), nullif(key, '')) AS name
 --# else
-    SELECT concat_ws(' ', {{key_text}}, '(' || copies || ' copies)')
+    key AS name
 --# end
-    FROM ONLY {{table}} t JOIN listed USING (id) ORDER BY copies DESC, id) AS examples
+  FROM keyed JOIN repeated USING (ends, key)
+  WHERE EXISTS (SELECT FROM repeated)
+  GROUP BY ends, key
+)
+SELECT is_usable, ids,
+  CASE WHEN row_number() OVER worst_first <= $1 THEN format('%s (%s copies)', name, cardinality(ids)) END AS example
+FROM copies
+WINDOW worst_first AS (ORDER BY is_usable DESC, cardinality(ids) DESC, ids[1])
+ORDER BY row_number() OVER worst_first

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::Finding;
-use super::scan::Duplicates;
+use super::duplicates::Duplicates;
+use super::ids::SharedIds;
 use crate::db::Db;
 use crate::error::Result;
 use crate::graph::{Declare, Graph};
-use crate::schema::adoption;
+use crate::schema::index::Index;
+use crate::schema::table::LabelTable;
+use crate::schema::{adoption, rebuild};
 use crate::value::{EdgeLabel, Label, VertexLabel};
 
 /// A label that was adopted.
@@ -16,17 +19,18 @@ use crate::value::{EdgeLabel, Label, VertexLabel};
 pub struct Adopted<L> {
     /// The label. Its clean keys can be written, and a duplicated one is a `DuplicateKey` error.
     pub label: L,
-    /// `None` once the label has its unique index. Otherwise, what [`repair`](super::Admin::repair) must merge first.
+    /// `None` once the label has its unique indexes. Otherwise the duplicated keys, or else ids,
+    /// that [`repair`](super::Admin::repair) must see to first.
     pub duplicates: Option<Finding>,
 }
 
 macro_rules! adoptable {
     ($($label:ident)*) => {$(
         impl Declare<$label> {
-            /// Declares a label that already holds data, without blocking its writers.
+            /// Declares a label that already holds data, without blocking its writers for long.
             ///
             /// It waits for the transactions that are open, as `CREATE INDEX CONCURRENTLY` does. If
-            /// it is interrupted, call it again.
+            /// it is interrupted, or another program has loaded rows past the indexes, call it again.
             pub async fn adopt(self) -> Result<Adopted<$label>> {
                 let Adopted { label, duplicates } = self.run_adoption().await?;
                 Ok(Adopted { label: $label(label), duplicates })
@@ -45,18 +49,35 @@ impl<L> Declare<L> {
         let adopt = async {
             let label = adoption::begin(db, &graph.id, &wanted).await?;
             let duplicates = finish_if_clean(db, &label).await?;
-            Ok(Adopted { label, duplicates: duplicates.map(|found| found.finding) })
+            Ok(Adopted { label, duplicates })
         };
         operation.run(adopt).await
     }
 }
 
-/// Builds the unique index, or gives the duplicates that are in its way.
-pub(super) async fn finish_if_clean(db: &Arc<Db>, label: &Label) -> Result<Option<Duplicates>> {
+/// Completes the label's indexes and builds the unique ones, or gives the duplicates that are in their way.
+///
+/// A guarded label that turns out to hold duplicates goes back to being adopted.
+pub(super) async fn finish_if_clean(db: &Arc<Db>, label: &Label) -> Result<Option<Finding>> {
+    let table = LabelTable::of(db, label).await?;
     loop {
-        let duplicates = Duplicates::find(db, label).await?;
-        // The build fails if another client has added a duplicate since.
-        if duplicates.is_some() || adoption::finish(db, label, crate::schema::index::Index::key(label)).await? {
+        let keys = Duplicates::find(db, &table, label).await?;
+        let shared_ids = SharedIds::find(db, &table, Some(label)).await?.findings(&table);
+        let lacks_rows = !rebuild::find_incomplete(db, &table).await?.is_empty();
+        if !keys.groups.is_empty() || (lacks_rows && keys.has_equal_unusable_keys) {
+            adoption::allow_duplicate_keys(db, label).await?;
+        }
+        if !shared_ids.is_empty() {
+            adoption::allow_duplicate_ids(db, label).await?;
+        }
+        if lacks_rows {
+            rebuild::rebuild_all(db, &table).await?;
+        }
+
+        let duplicates = keys.finding(&table).into_iter().chain(shared_ids).next();
+        let key_index = if keys.has_equal_unusable_keys { Index::lenient_key(label) } else { Index::key(label) };
+        // A build fails if another client has added a duplicate since.
+        if duplicates.is_some() || adoption::finish(db, label, key_index).await? {
             return Ok(duplicates);
         }
     }

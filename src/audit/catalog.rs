@@ -10,10 +10,10 @@ use crate::db::{Call, Session};
 use crate::error::{Error, Result};
 use crate::schema::index::Index;
 use crate::schema::label::Declared;
-use crate::schema::table::LabelTable;
-use crate::schema::{self, Survey};
-use crate::value::Shape;
-use crate::value::name::{self, quote_identifier, quote_literal};
+use crate::schema::table::{LabelTable, qualify};
+use crate::schema::{self, Survey, rebuild};
+use crate::value::name::{self, quote_literal};
+use crate::value::{Label, Shape};
 
 /// How far a label is guarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -21,7 +21,7 @@ use crate::value::name::{self, quote_identifier, quote_literal};
 pub enum Guard {
     /// It has no declaration, so nothing says what its duplicates are.
     Undeclared,
-    /// It is declared, and has no unique index yet.
+    /// It is declared, and lacks a unique index on its key or its ids.
     Adopting,
     /// One entity per key.
     Guarded,
@@ -57,10 +57,6 @@ pub(super) struct Table {
     is_edge: bool,
     invalid_indexes: Vec<String>,
     agtype_indexes: Vec<String>,
-}
-
-pub(super) fn qualify(graph: &str, name: &str) -> String {
-    format!("{}.{}", quote_identifier(graph), quote_identifier(name))
 }
 
 /// The tables of one graph or of all, vertices before edges.
@@ -105,6 +101,15 @@ impl Catalog {
         self.0.iter().filter(|table| !table.is_parent).map(Table::status).collect()
     }
 
+    /// Each table in full, with its label if that is declared.
+    pub async fn label_tables(&self, session: &mut Session<'_>) -> Result<Vec<(LabelTable, Option<&Label>)>> {
+        let mut tables = Vec::new();
+        for table in &self.0 {
+            tables.push((table.in_full(session).await?, table.declared.as_ref().map(|declared| &*declared.label)));
+        }
+        Ok(tables)
+    }
+
     /// The faults that need no look at any entity.
     pub async fn findings(&self, session: &mut Session<'_>) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
@@ -116,9 +121,10 @@ impl Catalog {
             }
         }
         for table in &self.0 {
-            let mut found = table.findings();
+            let (mut found, in_full) = (table.findings(), table.in_full(session).await?);
+            found.extend(missing_replica_identity(&in_full, table.declared.is_some()));
             if let Some(declared) = &table.declared {
-                found.extend(missing_indexes(session, declared).await?);
+                found.extend(missing_indexes(session, &in_full, declared).await?);
             }
             findings.extend(found.into_iter().map(|finding| finding.in_label(&table.graph, &table.name)));
         }
@@ -137,6 +143,10 @@ async fn add_declarations(session: &mut Session<'_>, tables: &mut [Table]) -> Re
 }
 
 impl Table {
+    async fn in_full(&self, session: &mut Session<'_>) -> Result<LabelTable> {
+        LabelTable::get(session, &self.graph, &self.name, self.is_edge).await
+    }
+
     fn status(&self) -> LabelStatus {
         let declared = self.declared.as_ref();
         LabelStatus {
@@ -155,10 +165,9 @@ impl Table {
     }
 
     fn findings(&self) -> Vec<Finding> {
-        let ours = self.declared.as_ref().map(|declared| format!("graph_once:{}:", declared.label.id));
         let invalid = self.invalid_indexes.iter().map(|index| {
             let message = format!("the index {index:?} is invalid: its build failed, or is still under way");
-            match ours.as_ref().is_some_and(|prefix| index.starts_with(prefix)) {
+            match rebuild::is_ours(index) {
                 true => Finding::new(Fault::InvalidIndex, message, "drop it").repairable(),
                 false => {
                     let remedy = format!("REINDEX INDEX CONCURRENTLY {};", qualify(&self.graph, index));
@@ -179,18 +188,26 @@ impl Table {
     }
 }
 
-async fn missing_indexes(session: &mut Session<'_>, declared: &Declared) -> Result<Vec<Finding>> {
+fn missing_replica_identity(table: &LabelTable, is_declared: bool) -> Option<Finding> {
+    let message = "the table has no replica identity, so a publication refuses its updates or halts its subscriber";
+    let finding = Finding::new(Fault::MissingReplicaIdentity, message, "set REPLICA IDENTITY FULL").repairable();
+    (!table.has_replica_identity && (is_declared || table.is_published)).then_some(finding)
+}
+
+async fn missing_indexes(session: &mut Session<'_>, table: &LabelTable, declared: &Declared) -> Result<Vec<Finding>> {
     let label = &declared.label;
     let missing = |message: String, remedy| Finding::new(Fault::MissingIndex, message, remedy).repairable();
-    let table = LabelTable::get(session, &label.graph.name, &label.name, label.shape.is_edge()).await?;
-    let on_ids: Vec<_> =
-        (!table.has_unique_ids).then(Index::unique_id).into_iter().chain(Index::on_ends(&table)).collect();
-    let mut findings: Vec<_> =
-        on_ids.iter().map(|index| missing(format!("there is no index on {}", index.role), "build it")).collect();
+    let on_end = |index: &Index| missing(format!("there is no index on {}", index.role), "build it");
+    let mut findings: Vec<_> = Index::on_ends(table).iter().map(on_end).collect();
+    if !table.has_unique_ids {
+        let message = "id has no unique index, so an id can be given twice";
+        findings.push(missing(message.into(), "build it once no id is duplicated"));
+    }
+    let is_unfinished = declared.is_adopting || Index::lookup(label).is_valid(session, label).await?.is_some();
     if Index::key(label).is_valid(session, label).await? != Some(true) {
         let message = "the key has no unique index, so other clients can add duplicates";
         findings.push(missing(message.into(), "build it once there are no duplicates"));
-    } else if declared.is_adopting || Index::lookup(label).is_valid(session, label).await?.is_some() {
+    } else if is_unfinished && table.has_unique_ids {
         findings.push(missing("adoption was interrupted at its last step".into(), "finish it"));
     }
     Ok(findings)

@@ -7,7 +7,10 @@ use super::catalog::Catalog;
 use super::{Admin, Fault, Finding, not_installed};
 use crate::db::{Call, Session};
 use crate::error::{Error, Result};
-use crate::schema::{self, Survey};
+use crate::schema::functions::{self, Outdated};
+use crate::schema::label::Declared;
+use crate::schema::stamp::Owner;
+use crate::schema::{self, Survey, age_release};
 use crate::telemetry::Operation;
 
 /// What the doctor saw.
@@ -25,7 +28,7 @@ pub struct Diagnosis {
 }
 
 impl Admin {
-    /// Checks versions, rights and indexes in every graph. It reads only catalogs, and changes nothing.
+    /// Checks versions, functions, rights and indexes in every graph. It reads only catalogs, and changes nothing.
     ///
     /// `role` is whose rights to check, if not the connection's own.
     pub async fn doctor(&self, role: Option<&str>) -> Result<Diagnosis> {
@@ -78,10 +81,41 @@ async fn examine(session: &mut Session<'_>, diagnosis: &mut Diagnosis) -> Result
         diagnosis.findings.extend((survey.age_version.is_none() || survey.may_use_age).then(|| version_fault(&error)));
         return Ok(false);
     }
-    diagnosis.findings.extend(diagnosis.schema_version.is_none().then(|| version_fault(&not_installed())));
+    if let Some(finding) = age_catalog_behind(session, &survey).await? {
+        diagnosis.findings.push(finding);
+        return Ok(false);
+    }
+    match diagnosis.schema_version {
+        None => diagnosis.findings.push(version_fault(&not_installed())),
+        Some(_) if functions::are_outdated(session, Owner::Database).await? => {
+            diagnosis.findings.push(version_fault(&Owner::Database.outdated()));
+            return Ok(false);
+        }
+        Some(_) => diagnosis.findings.extend(outdated_functions(session).await?),
+    }
     let catalog = Catalog::read(session, None).await?;
     diagnosis.findings.extend(catalog.findings(session).await?);
     Ok(catalog.declared().any(|declared| declared.has_change_events))
+}
+
+/// After AGE's package is upgraded, `MATCH` fails until each database's catalog is too.
+async fn age_catalog_behind(session: &mut Session<'_>, survey: &Survey) -> Result<Option<Finding>> {
+    let call = Call::new("SELECT (SELECT default_version FROM pg_catalog.pg_available_extensions WHERE name = 'age')");
+    let library: Option<String> = session.call(&call).await?.value()?;
+    let versions = library.as_ref().zip(survey.age_version.as_ref());
+    Ok(versions.filter(|(library, catalog)| age_release(library) > age_release(catalog)).map(|(library, catalog)| {
+        let message = format!("the server has AGE {library}, and this database's catalog is still that of {catalog}");
+        Finding::new(Fault::Version, message, "have a superuser run ALTER EXTENSION age UPDATE;")
+    }))
+}
+
+async fn outdated_functions(session: &mut Session<'_>) -> Result<Vec<Finding>> {
+    let Outdated { graphs, labels } = Outdated::find(session).await?;
+    let of_graphs = graphs.iter().map(|graph| version_fault(&Owner::Graph(graph).outdated()).in_graph(&graph.name));
+    let of_labels = labels.iter().map(|Declared { label, .. }| {
+        version_fault(&Owner::Label(label).outdated()).in_label(&label.graph.name, &label.name)
+    });
+    Ok(of_graphs.chain(of_labels).collect())
 }
 
 /// A setup error reads "what is wrong: what to do".

@@ -1,6 +1,10 @@
 //! What an audit or the doctor finds.
 
+use std::fmt;
+
 use serde::Serialize;
+
+use crate::schema::table::LabelTable;
 
 /// How many examples a finding lists.
 pub(super) const EXAMPLES: i32 = 100;
@@ -12,6 +16,18 @@ pub(super) const EXAMPLES: i32 = 100;
 pub enum Fault {
     /// Keys that name several vertices, or several edges.
     DuplicateKeys,
+    /// Edges that become duplicates once the duplicated vertices at their ends are merged.
+    ConvergingEdges,
+    /// Ids that several rows have, which are copies or can be given new ids.
+    DuplicateIds,
+    /// Ids that different vertices have, and that edges end at. Nothing says whose those edges are.
+    AmbiguousIds,
+    /// A label's sequence would give out an id that is in use.
+    SequenceBehind,
+    /// Rows that a valid index of their table lacks.
+    UnindexedRows,
+    /// A declared or published label has no replica identity, which updates and deletes need under a publication.
+    MissingReplicaIdentity,
     /// Entities whose key is missing, or is neither a string nor an integer.
     MissingKeys,
     /// Edges whose start or end does not exist.
@@ -26,14 +42,14 @@ pub enum Fault {
     StaleGraphOid,
     /// A label lacks the trigger that tells AGE 1.8 of writes in SQL.
     MissingTrigger,
-    /// AGE or the schema `graph_once` is missing, or has a version that this build cannot use.
+    /// AGE, the schema `graph_once` or its functions are missing, or have a version that does not fit.
     Version,
     /// The role lacks rights that writers need.
     MissingGrants,
 }
 
-/// One fault, and how to mend it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// One fault, and how to mend it. `Debug` leaves out its examples, which hold keys.
+#[derive(Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// Its kind.
@@ -42,7 +58,7 @@ pub struct Finding {
     pub graph: Option<String>,
     /// The label that has it, unless it is the graph's.
     pub label: Option<String>,
-    /// How many keys, entities or indexes it touches.
+    /// How many keys, ids, entities or indexes it touches.
     pub count: u64,
     /// What is wrong.
     pub message: String,
@@ -72,7 +88,26 @@ impl Finding {
         Self { label: Some(label.into()), ..self.in_graph(graph) }
     }
 
+    pub(super) fn in_table(self, table: &LabelTable) -> Self {
+        self.in_label(&table.graph, &table.label)
+    }
+
     pub(super) fn counting(self, count: i64, examples: Vec<String>) -> Self {
         Self { count: count.unsigned_abs(), examples, ..self }
+    }
+}
+
+impl fmt::Debug for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { fault, graph, label, count, message, examples: _, remedy, is_repairable } = self;
+        f.debug_struct("Finding")
+            .field("fault", fault)
+            .field("graph", graph)
+            .field("label", label)
+            .field("count", count)
+            .field("message", message)
+            .field("remedy", remedy)
+            .field("is_repairable", is_repairable)
+            .finish_non_exhaustive()
     }
 }

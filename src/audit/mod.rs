@@ -4,9 +4,14 @@
 
 mod adopt;
 mod catalog;
+mod dangling;
 mod doctor;
+mod duplicates;
 mod finding;
+mod ids;
+mod mend_rows;
 mod repair;
+mod rows;
 mod scan;
 mod status;
 
@@ -20,7 +25,7 @@ pub use repair::Repaired;
 pub use status::Status;
 
 use crate::consumer::Subscriptions;
-use crate::db::{Call, Db, Rows, Step};
+use crate::db::Db;
 use crate::error::{Error, Result};
 use crate::graph::{Engine, Graph, Swept};
 use crate::schema::Survey;
@@ -79,19 +84,6 @@ impl std::fmt::Debug for Admin {
 
 fn not_installed() -> Error {
     Error::setup("the schema graph_once is not installed in this database: run `graph-once migrate`")
-}
-
-/// Runs a statement over whole labels, however long it takes.
-///
-/// A row policy makes it fail, since hidden vertices would make sound edges look dangling.
-async fn run_over_all_rows(db: &Arc<Db>, call: &Call) -> Result<Rows> {
-    let mut session = db.session().await?.without_reply_timeout();
-    session.set_rollback(Some("ROLLBACK".into()));
-    session.script("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = ag_catalog, pg_temp").await?;
-    let settings = Step::Script("SET LOCAL row_security = off; SET LOCAL jit = off; SET LOCAL enable_nestloop = off");
-    let mut replies = session.run(&[settings, Step::Call(call), Step::Script("COMMIT")]).await?;
-    session.set_rollback(None);
-    Ok(replies.swap_remove(1))
 }
 
 #[cfg(doctest)]

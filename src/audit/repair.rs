@@ -1,23 +1,27 @@
 //! Mending what an audit finds.
 
-use postgres_types::Type;
 use serde::Serialize;
 
 use super::adopt::finish_if_clean;
-use super::catalog::{Catalog, qualify};
-use super::scan::{Dangling, Duplicates, dangling_edges};
+use super::catalog::Catalog;
+use super::duplicates::{Converging, Duplicates};
+use super::mend_rows::RowMender;
 use super::{Admin, Fault, Finding};
-use crate::db::{Call, Template, wait_millis};
 use crate::error::{ErrorKind, Result};
 use crate::graph::Graph;
-use crate::schema::index::key_columns;
-use crate::schema::{adoption, begin_ddl, commit_ddl};
+use crate::schema::table::{LabelTable, qualify};
+use crate::schema::{adoption, begin_ddl, commit_ddl, fit, rebuild, sequence, short_tries};
 use crate::telemetry::Operation;
 use crate::value::Label;
-use crate::value::name::quote_literal;
 
-/// How many keys one transaction merges. Their guarded writers wait for it.
-const KEYS_AT_ONCE: usize = 500;
+const OF_IDS: &[Fault] = &[Fault::DuplicateIds, Fault::AmbiguousIds];
+
+/// The faults that only changing rows can mend.
+const OF_ROWS: &[Fault] = &[Fault::DanglingEdges, Fault::DuplicateKeys, Fault::DuplicateIds, Fault::AmbiguousIds];
+
+/// The faults after which a declared label's adoption must be finished.
+const OF_GUARD: &[Fault] =
+    &[Fault::DuplicateKeys, Fault::DuplicateIds, Fault::AmbiguousIds, Fault::UnindexedRows, Fault::MissingIndex];
 
 /// What a repair did. The table `graph_once.repairs` holds each entity as it was before.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -31,10 +35,26 @@ pub struct Repaired {
     pub moved_edges: u64,
     /// Dangling edges that were removed.
     pub removed_edges: u64,
+    /// Vertices and edges that had another's id, and were given a new one.
+    pub renumbered: u64,
     /// What an audit found beforehand.
     pub found: Vec<Finding>,
     /// What an audit finds now.
     pub remaining: Vec<Finding>,
+}
+
+/// A label's table, and what the audit found in it.
+struct Audited<'a> {
+    table: LabelTable,
+    /// `None` if it is not declared.
+    label: Option<&'a Label>,
+    faults: Vec<Fault>,
+}
+
+impl Audited<'_> {
+    fn has(&self, faults: &[Fault]) -> bool {
+        self.faults.iter().any(|fault| faults.contains(fault))
+    }
 }
 
 impl Admin {
@@ -44,28 +64,104 @@ impl Admin {
     pub async fn repair(&self, graph: &str) -> Result<Repaired> {
         let repair = async {
             let found = self.audit(graph).await?;
-            let has = |faults: &[Fault]| found.iter().any(|it| it.is_repairable && faults.contains(&it.fault));
             let mut repaired = Repaired::default();
-            if has(&[Fault::StaleGraphOid]) {
+            if !found.iter().any(|finding| finding.is_repairable) {
+                return Ok(Repaired { remaining: found.clone(), found, ..repaired });
+            }
+            if found.iter().any(|finding| finding.fault == Fault::StaleGraphOid) {
                 self.mend_graph_oids().await?;
             }
             let catalog = Catalog::read(&mut self.db.session().await?, Some(graph)).await?;
             self.add_triggers(&catalog).await?;
-            if has(&[Fault::DanglingEdges]) {
-                repaired.removed_edges = self.remove_dangling_edges(graph).await?;
+
+            let mut tables = self.audited_tables(&catalog, &found).await?;
+            for audited in &tables {
+                self.mend_table(audited).await?;
             }
-            if has(&[Fault::DuplicateKeys, Fault::MissingIndex, Fault::InvalidIndex]) {
-                self.make_keys_unique(graph, &catalog, &mut repaired).await?;
+            if tables.iter().any(|audited| audited.has(OF_ROWS)) {
+                self.make_way_for_moved_edges(&mut tables).await?;
+                self.mend_rows(graph, &tables, &mut repaired).await?;
             }
-            let has_changed = found.iter().any(|finding| finding.is_repairable);
-            let remaining = if has_changed { self.audit(graph).await? } else { found.clone() };
-            Ok(Repaired { found, remaining, ..repaired })
+            for audited in &tables {
+                self.finish_indexes(audited).await?;
+            }
+            Ok(Repaired { found, remaining: self.audit(graph).await?, ..repaired })
         };
         Operation::start("repair", graph).run(repair).await
     }
 
-    async fn open(&self, graph: &str) -> Result<Graph> {
-        Graph::builder().sweep_interval(None).open(self.db.clone(), graph).await
+    async fn audited_tables<'a>(&self, catalog: &'a Catalog, found: &[Finding]) -> Result<Vec<Audited<'a>>> {
+        let audited = |(table, label): (LabelTable, _)| {
+            let own = found.iter().filter(|finding| finding.label.as_ref() == Some(&table.label));
+            Audited { faults: own.map(|finding| finding.fault).collect(), table, label }
+        };
+        Ok(catalog.label_tables(&mut self.db.session().await?).await?.into_iter().map(audited).collect())
+    }
+
+    /// Mends what needs no change of a row, and what would stand in the way of one.
+    async fn mend_table(&self, audited: &Audited<'_>) -> Result<()> {
+        let (db, table) = (&self.db, &audited.table);
+        if audited.has(&[Fault::SequenceBehind]) {
+            sequence::advance(db, table).await?;
+        }
+        if audited.has(&[Fault::MissingReplicaIdentity]) {
+            fit::give_replica_identity(db, table).await?;
+        }
+        if audited.has(&[Fault::InvalidIndex]) {
+            rebuild::clear_failed_builds(db, table).await?;
+        }
+        if let Some(label) = audited.label.filter(|_| audited.has(OF_GUARD)) {
+            adoption::index(db, label).await?;
+        }
+        if audited.has(&[Fault::UnindexedRows]) && audited.has(OF_ROWS) {
+            self.finish_indexes(audited).await?;
+        }
+        Ok(())
+    }
+
+    /// Edges whose keys are not usable are moved and never merged, so their label's unique index must let them meet.
+    async fn make_way_for_moved_edges(&self, tables: &mut [Audited<'_>]) -> Result<()> {
+        if !tables.iter().any(|audited| audited.table.is_edge && audited.has(&[Fault::MissingKeys])) {
+            return Ok(());
+        }
+        let mut vertex_groups = Vec::new();
+        for Audited { table, label, faults } in tables {
+            let Some(label) = label else { continue };
+            if !table.is_edge {
+                vertex_groups.extend(Duplicates::find(&self.db, table, label).await?.groups);
+            } else if Converging::find(&self.db, table, label, &vertex_groups).await?.has_equal_unusable_keys {
+                adoption::allow_duplicate_keys(&self.db, label).await?;
+                faults.push(Fault::MissingIndex);
+            }
+        }
+        Ok(())
+    }
+
+    /// Ids come before keys, as edges name their ends by id. Vertices come first, as their merges merge edges too.
+    async fn mend_rows(&self, name: &str, tables: &[Audited<'_>], repaired: &mut Repaired) -> Result<()> {
+        let graph = Graph::builder().sweep_interval(None).open(self.db.clone(), name).await?;
+        let mut mender = RowMender { graph: &graph, repaired };
+        if tables.iter().any(|audited| audited.has(&[Fault::DanglingEdges])) {
+            mender.remove_dangling_edges().await?;
+        }
+        for audited in tables.iter().filter(|audited| audited.has(OF_IDS)) {
+            mender.separate_ids(&audited.table, audited.label).await?;
+        }
+        for audited in tables {
+            if let Some(label) = audited.label.filter(|_| audited.has(&[Fault::DuplicateKeys])) {
+                mender.merge_keys(&audited.table, label).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the indexes as far as the rows allow.
+    async fn finish_indexes(&self, audited: &Audited<'_>) -> Result<()> {
+        match audited.label {
+            Some(label) if audited.has(OF_GUARD) => finish_if_clean(&self.db, label).await.map(drop),
+            None if audited.has(&[Fault::UnindexedRows]) => rebuild::rebuild_all(&self.db, &audited.table).await,
+            _ => Ok(()),
+        }
     }
 
     async fn mend_graph_oids(&self) -> Result<()> {
@@ -81,66 +177,13 @@ impl Admin {
 
     async fn add_triggers(&self, catalog: &Catalog) -> Result<()> {
         for table in catalog.0.iter().filter(|table| table.lacks_trigger) {
-            let mut session = begin_ddl(&self.db, &table.graph).await?;
             let create = format!(
                 "CREATE OR REPLACE TRIGGER _age_cache_invalidate AFTER INSERT OR DELETE OR UPDATE OR TRUNCATE ON {} \
-                 FOR EACH STATEMENT EXECUTE FUNCTION age_invalidate_graph_cache()",
+                 FOR EACH STATEMENT EXECUTE FUNCTION ag_catalog.age_invalidate_graph_cache()",
                 qualify(&table.graph, &table.name)
             );
-            session.script(&create).await?;
-            commit_ddl(session).await?;
+            short_tries::alter(&self.db, &create).await?;
         }
         Ok(())
-    }
-
-    async fn remove_dangling_edges(&self, name: &str) -> Result<u64> {
-        let graph = self.open(name).await?;
-        let removed = graph.engine().retrying(|| dangling_edges(&self.db, name, Dangling::Remove)).await?;
-        graph.refresh_paths().await?;
-        Ok(removed.iter().map(|finding| finding.count).sum())
-    }
-
-    /// Vertices come first, since merging them merges most of the duplicated edges too.
-    async fn make_keys_unique(&self, name: &str, catalog: &Catalog, repaired: &mut Repaired) -> Result<()> {
-        let graph = self.open(name).await?;
-        for declared in catalog.declared() {
-            adoption::index(&self.db, &declared.label).await?;
-        }
-        for declared in catalog.declared() {
-            let Some(Duplicates { ids, .. }) = finish_if_clean(&self.db, &declared.label).await? else { continue };
-            for ids in ids.chunks(KEYS_AT_ONCE) {
-                let [vertices, edges, moved] = graph.engine().retrying(|| self.merge(&declared.label, ids)).await?;
-                repaired.merged_vertices += vertices;
-                repaired.merged_edges += edges;
-                repaired.moved_edges += moved;
-                graph.refresh_paths().await?;
-            }
-            finish_if_clean(&self.db, &declared.label).await?;
-        }
-        Ok(())
-    }
-
-    /// Merges the duplicates of `ids` in one transaction. Gives the vertices and edges removed, and the edges moved.
-    async fn merge(&self, label: &Label, ids: &[i64]) -> Result<[u64; 3]> {
-        let (graph, function) = (&label.graph, label.object("merge"));
-        let template = Template::default()
-            .value("merge", &function)
-            .value("graph_id", format!("'{}'::uuid", graph.id.hex()))
-            .value("graph_name", quote_literal(&graph.name))
-            .value("edges", if label.shape.is_edge() { label.table() } else { graph.qualify("_ag_label_edge") })
-            .value("label_id", label.id)
-            .value("table", label.table())
-            .value("first_column", key_columns(label).swap_remove(0))
-            .flag("vertex", !label.shape.is_edge());
-        let call = Call::new(format!("SELECT ARRAY[vertices, edges, moved] FROM {function}($1, $2)"))
-            .bind(Type::INT8_ARRAY, ids)
-            .bind(Type::INT4, wait_millis(self.db.timeouts.connection));
-
-        let mut session = begin_ddl(&self.db, &format!("repair {}", graph.name)).await?.without_reply_timeout();
-        session.script(&template.render(include_str!("../../sql/templates/merge.sql"))).await?;
-        let counts: Vec<i64> = session.call(&call).await?.value()?;
-        session.script(&format!("DROP FUNCTION {function}")).await?;
-        commit_ddl(session).await?;
-        Ok(std::array::from_fn(|index| counts.get(index).map_or(0, |count| count.unsigned_abs())))
     }
 }

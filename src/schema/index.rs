@@ -29,7 +29,7 @@ pub(crate) fn key_text(label: &Label) -> Option<String> {
 }
 
 /// The expressions that together name an entity.
-pub(crate) fn key_columns(label: &Label) -> Vec<String> {
+fn key_columns(label: &Label) -> Vec<String> {
     endpoint_pair(label.shape, "start_id", "end_id").into_iter().chain(key_text(label)).collect()
 }
 

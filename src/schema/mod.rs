@@ -24,7 +24,7 @@ pub(crate) use graph::{find as find_graph, open_graph};
 pub(crate) use label::{Declaration, declare};
 pub use migration::{Migration, migrations};
 pub(crate) use migration::{check_version, install, migrate};
-pub(crate) use server::{Server, Survey};
+pub(crate) use server::{Server, Survey, age_release};
 
 use crate::db::{Call, Db, Session, Step, wait_millis};
 use crate::error::Result;

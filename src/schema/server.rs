@@ -22,6 +22,12 @@ impl Server {
     }
 }
 
+/// The major and minor number of one of AGE's versions.
+pub(crate) fn age_release(version: &str) -> (u32, u32) {
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
 /// The state of a database that may not be set up yet.
 pub(crate) struct Survey {
     pub age_version: Option<String>,
@@ -63,8 +69,7 @@ impl Survey {
                 "Apache AGE is not installed in this database: have a superuser run CREATE EXTENSION age",
             ));
         };
-        let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
-        let age = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+        let age = age_release(version);
         if age < (1, 5) {
             return Err(Error::setup(format!("Apache AGE {version} is too old: upgrade to 1.5 or later")));
         }

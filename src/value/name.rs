@@ -1,16 +1,29 @@
 //! Which names are allowed, and how they are written in SQL.
 
+use unicode_ident::{is_xid_continue, is_xid_start};
+
 use crate::error::{Error, Result};
 
 const MAX_NAME_BYTES: usize = 63;
 const MAX_ID_BYTES: usize = 512;
 
+/// Unicode's `ID_Start` is AGE's rule. It has these two beside `XID_Start` and the letters.
+const KANA_SOUND_MARKS: [char; 2] = ['\u{309b}', '\u{309c}'];
+
+fn may_start(c: char) -> bool {
+    c == '_' || c.is_alphabetic() || is_xid_start(c) || KANA_SOUND_MARKS.contains(&c)
+}
+
+/// Combining marks are among these, as in Thai, Hindi and a decomposed `é`.
+fn may_continue(c: char) -> bool {
+    may_start(c) || c.is_numeric() || is_xid_continue(c)
+}
+
 fn is_identifier(name: &str, also_inside: &[char]) -> bool {
-    let is_word = |c: char| c == '_' || c.is_alphanumeric();
     name.len() <= MAX_NAME_BYTES
-        && name.starts_with(|c: char| c == '_' || c.is_alphabetic())
-        && name.ends_with(is_word)
-        && name.chars().all(|c| is_word(c) || also_inside.contains(&c))
+        && name.starts_with(may_start)
+        && name.ends_with(may_continue)
+        && name.chars().all(|c| may_continue(c) || also_inside.contains(&c))
 }
 
 pub(crate) fn check_graph(name: &str) -> Result<()> {

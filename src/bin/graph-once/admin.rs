@@ -78,13 +78,15 @@ pub async fn plan(url: &str, graph: &str) -> Result<Report, Failure> {
 
 pub async fn repair(url: &str, graph: &str) -> Result<Report, Failure> {
     let repaired = Admin::new(url)?.repair(graph).await?;
-    let Repaired { merged_vertices, merged_edges, moved_edges, removed_edges, found, remaining, .. } = &repaired;
+    let Repaired { merged_vertices, merged_edges, moved_edges, removed_edges, renumbered, found, remaining, .. } =
+        &repaired;
     let mended =
         found.iter().filter(|it| !remaining.iter().any(|left| (left.fault, &left.label) == (it.fault, &it.label)));
-    let changes = (merged_vertices + merged_edges + removed_edges > 0).then(|| {
+    let changes = (merged_vertices + merged_edges + removed_edges + renumbered > 0).then(|| {
+        let new_ids = if *renumbered > 0 { format!(", new ids given: {renumbered}") } else { String::new() };
         format!(
             "vertices merged: {merged_vertices}, edges merged: {merged_edges}, edges moved: {moved_edges}, \
-             dangling edges removed: {removed_edges} (saved in graph_once.repairs)"
+             dangling edges removed: {removed_edges}{new_ids} (saved in graph_once.repairs)"
         )
     });
     let lines = mended.map(|it| format!("mended {}", headline(it))).chain(changes);
@@ -135,7 +137,7 @@ fn headline(finding: &Finding) -> String {
 fn describe(findings: &[Finding]) -> impl Iterator<Item = String> {
     findings.iter().flat_map(|finding| {
         let examples = &finding.examples[..finding.examples.len().min(EXAMPLES_SHOWN)];
-        let more = finding.count - examples.len() as u64;
+        let more = finding.count.saturating_sub(examples.len() as u64);
         let more = (more > 0 && !examples.is_empty()).then(|| format!("and {more} more"));
         let mut lines = vec![headline(finding)];
         lines.extend(examples.iter().chain(&more).map(|example| format!("    {example}")));

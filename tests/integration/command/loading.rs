@@ -154,3 +154,15 @@ async fn a_misspelt_column_or_endpoint_declares_nothing() {
     shell.run(LOAD_ROADS).await.expect(3, "\"Town\" is no declared vertex label");
     assert_eq!(shell.rows_in("graph_once.labels").await, 0);
 }
+
+#[tokio::test]
+async fn keys_keep_their_type_where_backslashes_in_strings_are_escapes() {
+    let shell = Shell::new().await;
+    shell.execute("ALTER ROLE CURRENT_USER SET standard_conforming_strings = off").await;
+    shell.save("towns.csv", "code:int\n1\n");
+    shell.run(LOAD_TOWNS).await.expect(0, "1 created");
+    shell.save("towns.csv", "code,name\n1,One\n");
+    shell.run(LOAD_TOWNS).await.expect(0, "1 updated");
+    assert_eq!(shell.vertices("Town").await, json!([{"code": 1, "name": "One"}]));
+    shell.run("audit social").await.expect(0, "no faults");
+}

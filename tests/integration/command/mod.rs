@@ -2,10 +2,16 @@
 
 mod adopting;
 mod doctor;
+mod file_loader;
 mod formats;
 mod guides;
 mod loading;
+mod names;
 mod repairing;
 mod restoring;
+mod shaped_tables;
+mod shared_ids;
 mod shell;
 mod subscriptions;
+mod unusable_keys;
+mod versions;

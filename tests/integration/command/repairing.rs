@@ -10,11 +10,6 @@ use super::shell::{LOAD_ROADS, LOAD_TOWNS, Shell, roads};
 use crate::log::Seen;
 use crate::support::{eventually, plain_client, plain_cypher, race};
 
-async fn faults(shell: &Shell) -> Vec<(Fault, u64)> {
-    let findings = Admin::new(shell.database.url()).unwrap().audit("social").await.unwrap();
-    findings.iter().map(|finding| (finding.fault, finding.count)).collect()
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn a_graph_from_racing_merges_is_repaired_to_the_clean_one() {
     const TOWNS: usize = 24;
@@ -151,7 +146,7 @@ async fn a_merge_is_one_change_event_for_each_kept_entity() {
     });
     drain(&reader).await.unwrap();
     let vertex = json!(["updated", null, 2, {"code": "a"}, {"code": "a", "n": 1}]);
-    assert_eq!(seen.all(), [vertex, json!(["updated", {"code": "a"}, 2, {}, {"km": 1}])]);
+    assert_eq!(seen.all(), [json!(["updated", {"code": "a"}, 2, {}, {"km": 1}]), vertex]);
 }
 
 #[tokio::test]
@@ -186,8 +181,7 @@ async fn a_merge_waits_for_a_guarded_writer_and_takes_its_edge_along() {
 
     let admin = Admin::from(&graph);
     let repair = tokio::spawn(async move { admin.repair("social").await.unwrap() });
-    let blocked =
-        "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%:merge%'";
+    let blocked = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%claim_copies%'";
     eventually("the merge to wait", async || shell.rows_in(blocked).await == 1).await;
     writer.commit().await.unwrap();
     let repaired = repair.await.unwrap();
@@ -202,17 +196,17 @@ async fn audit_finds_each_fault_and_repair_leaves_only_what_it_cannot_know() {
     for load in [LOAD_TOWNS, LOAD_ROADS] {
         shell.run(load).await.expect(0, "0 refused");
     }
-    assert_eq!(faults(&shell).await, []);
+    assert_eq!(shell.faults().await, []);
     shell.execute("DROP INDEX social.\"graph_once:1:key\", social.\"graph_once:2:unique_id\"").await;
     shell.execute("DELETE FROM social.\"Town\" WHERE properties @> '{\"code\": \"T0\"}'").await;
     shell.cypher("CREATE (:Town {code: 'T1'}), (:Town {name: 'Nowhere'}), (:Town {code: 1.5})").await;
 
     let expected =
         [Fault::DuplicateKeys, Fault::MissingKeys, Fault::DanglingEdges, Fault::MissingIndex, Fault::MissingIndex];
-    assert_eq!(faults(&shell).await, expected.into_iter().zip([1, 2, 6, 1, 1]).collect::<Vec<_>>());
+    assert_eq!(shell.faults().await, expected.into_iter().zip([1, 2, 6, 1, 1]).collect::<Vec<_>>());
     shell.run("audit social").await.expect(1, "5 faults");
     shell.run("repair social --apply").await.expect(1, "dangling edges removed: 6");
-    assert_eq!(faults(&shell).await, [(Fault::MissingKeys, 2)]);
+    assert_eq!(shell.faults().await, [(Fault::MissingKeys, 2)]);
     assert_eq!(
         (shell.rows_in("social.\"ROAD\"").await, shell.rows_in("graph_once.repairs WHERE action = 'dangling'").await),
         (24, 6)
@@ -226,4 +220,54 @@ async fn vertices_that_a_row_policy_hides_never_make_edges_look_dangling() {
     shell.execute("ALTER TABLE social._ag_label_vertex ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY").await;
     shell.run("repair social --apply").await.expect(4, "row-level security");
     assert_eq!(shell.rows_in("social.\"ROAD\"").await, 1);
+}
+
+#[tokio::test]
+async fn the_plan_counts_the_edges_that_moving_will_merge() {
+    let shell = Shell::with_plain_graph().await;
+    shell
+        .cypher(
+            "CREATE (a:Town {code: 'a'}), (a2:Town {code: 'a'}), (f:Farm {code: 'f'}), (f2:Farm {code: 'f'}), \
+             (a)-[:ROAD]->(f), (a)-[:ROAD]->(f), (f2)-[:ROAD]->(a), (a2)-[:ROAD]->(f2), (a)-[:SAW]->(f), (a2)-[:SAW]->(f)",
+        )
+        .await;
+    for label in ["vertices Town --key code", "vertices Farm --key code", "edges ROAD --undirected"] {
+        shell.run(&format!("adopt social {label}")).await.expect(1, "duplicated keys: 1");
+    }
+    let plan = shell.run("repair social").await.expect(1, "into the oldest, which removes 1");
+    plan.expect(1, "social.ROAD: edges that become duplicates once their ends are merged: 2");
+    shell.run("repair social --apply").await.expect(0, "vertices merged: 2, edges merged: 3");
+}
+
+#[tokio::test]
+async fn entities_that_are_too_large_for_one_array_together_are_repaired() {
+    let shell = Shell::with_plain_graph().await;
+    shell.cypher("UNWIND range(1, 140) AS n CREATE (:Town {code: n}), (:Town {code: n})").await;
+    // Each town gets a loop of 4 MB, which is stored compressed.
+    shell
+        .execute(
+            r#"CREATE TABLE large AS SELECT agtype_in(textout('{"text": "' || repeat('x', 4000000) || '"}')) AS properties;
+            INSERT INTO social."ROAD" (start_id, end_id, properties) SELECT id, id, large.properties FROM social."Town", large;
+            INSERT INTO social."ROAD" (start_id, end_id, properties)
+            SELECT id, '1', large.properties FROM social."Town", large"#,
+        )
+        .await;
+    shell.run("adopt social vertices Town --key code").await.expect(1, "duplicated keys: 140");
+    shell.run("adopt social edges ROAD").await.expect(0, "guarded");
+    shell
+        .run("repair social --apply")
+        .await
+        .expect(0, "edges merged: 140, edges moved: 0, dangling edges removed: 280");
+}
+
+#[tokio::test]
+async fn debug_of_what_an_audit_finds_shows_no_key() {
+    let shell = Shell::with_plain_graph().await;
+    shell.cypher("CREATE (:Town {code: 'secret'}), (:Town {code: 'secret'})").await;
+    let graph = shell.graph().await;
+    let adopted = graph.vertex_label("Town", ["code"]).adopt().await.unwrap();
+    let repaired = Admin::from(&graph).repair("social").await.unwrap();
+    assert_eq!(repaired.found[0].examples, [r#""secret" (2 copies)"#]);
+    let shown = format!("{adopted:?} {repaired:#?}");
+    assert!(shown.contains("DuplicateKeys") && !shown.contains("secret"), "{shown}");
 }

@@ -18,7 +18,7 @@ const COUNT_ROW_WRITES: &str = r#"
     AS 'BEGIN INSERT INTO public.row_writes DEFAULT VALUES; RETURN NULL; END';
     CREATE TRIGGER noted AFTER INSERT OR UPDATE ON social."Town" FOR EACH ROW EXECUTE FUNCTION note_row_write()"#;
 
-async fn start(version: &str) -> (TestServer, Shell) {
+pub async fn start(version: &str) -> (TestServer, Shell) {
     let server = TestServer::start(Image::Age(version.into()), &["fsync=off"]).await.unwrap();
     let shell = Shell::on(TestDatabase::on(&server.url()).await.unwrap()).await;
     (server, shell)
@@ -30,6 +30,18 @@ fn program(server: &TestServer, name: &str, database: &TestDatabase) -> Command 
     command.args(["exec", "--interactive", server.container(), name, "--username=postgres", database.name()]);
     command.stdin(Stdio::null());
     command
+}
+
+/// Dumps the first database and restores it into the second.
+pub async fn restore((old_server, old): (&TestServer, &Shell), (new_server, new): (&TestServer, &mut Shell)) {
+    let dump = Ran::of(&mut program(old_server, "pg_dump", &old.database)).await.expect(0, "graph_once").out;
+    new.save("dump.sql", dump.replace(old.database.name(), new.database.name()));
+    // The dump brings AGE's schema with it.
+    let superuser = bare_client(new.database.admin_url()).await;
+    superuser.batch_execute("DROP SCHEMA ag_catalog CASCADE").await.unwrap();
+    let dump = std::fs::File::open(new.folder.path().join("dump.sql")).unwrap();
+    Ran::of(program(new_server, "psql", &new.database).arg("--set=ON_ERROR_STOP=1").stdin(dump)).await.expect(0, "");
+    new.plain = plain_client(new.database.url()).await;
 }
 
 /// Publishes `ids`, and gives what the subscription `mail` then has to handle.
@@ -60,14 +72,7 @@ async fn after_a_restore_into_a_newer_age_and_a_repair_everything_carries_on() {
     assert_eq!(publish_and_read(&graph, &["1", "2"]).await, ["1", "2"]);
     graph.publish(&graph.topic("news").await.unwrap(), "key", "3", ()).await.unwrap();
 
-    let dump = Ran::of(&mut program(&old_server, "pg_dump", &old.database)).await.expect(0, "graph_once").out;
-    new.save("dump.sql", dump.replace(old.database.name(), new.database.name()));
-    // The dump brings AGE's schema with it.
-    let superuser = bare_client(new.database.admin_url()).await;
-    superuser.batch_execute("DROP SCHEMA ag_catalog CASCADE").await.unwrap();
-    let dump = std::fs::File::open(new.folder.path().join("dump.sql")).unwrap();
-    Ran::of(program(&new_server, "psql", &new.database).arg("--set=ON_ERROR_STOP=1").stdin(dump)).await.expect(0, "");
-    new.plain = plain_client(new.database.url()).await;
+    restore((&old_server, &old), (&new_server, &mut new)).await;
 
     let paths = "MATCH (:Town {code: 'a'})-[*]->(n) RETURN count(n)";
     assert_eq!(plain_cypher(&new.plain, paths).await.unwrap_err().code().unwrap().code(), "42704");

@@ -3,6 +3,7 @@
 use std::process::{Output, Stdio};
 
 use graph_once::Graph;
+use graph_once::audit::{Admin, Fault};
 use graph_once::testing::TestDatabase;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -63,10 +64,13 @@ impl Shell {
 
     /// With the graph `social` as plain AGE makes it.
     pub async fn with_plain_graph() -> Self {
-        let shell = Self::new().await;
+        Self::new().await.and_plain_graph().await
+    }
+
+    pub async fn and_plain_graph(self) -> Self {
         let labels = "SELECT create_vlabel('social', 'Town'); SELECT create_elabel('social', 'ROAD')";
-        shell.execute(&format!("SELECT create_graph('social'); {labels}")).await;
-        shell
+        self.execute(&format!("SELECT create_graph('social'); {labels}")).await;
+        self
     }
 
     pub fn save(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -107,6 +111,12 @@ impl Shell {
 
     pub async fn rows_in(&self, table: &str) -> i64 {
         self.plain.query_one(&format!("SELECT count(*) FROM {table}"), &[]).await.unwrap().get(0)
+    }
+
+    /// What an audit of `social` finds, each with its count.
+    pub async fn faults(&self) -> Vec<(Fault, u64)> {
+        let findings = Admin::new(self.database.url()).unwrap().audit("social").await.unwrap();
+        findings.iter().map(|finding| (finding.fault, finding.count)).collect()
     }
 
     /// The properties of each of the label's vertices, by `code`.
