@@ -89,6 +89,7 @@ BEGIN
       'FROM ONLY %s stored WHERE stored.id = ANY ($1))', home)
     INTO ids USING ids;
   END IF;
+  -- Guarded writers find their vertices by index too.
   SET LOCAL enable_indexscan = on;
   SET LOCAL row_security = on;
   PERFORM graph_once.lock_claims(ARRAY[claim], ARRAY[label], '{3}', wait_ms, 0)
@@ -161,7 +162,9 @@ $$;
 
 -- Records one change to each entity. A receipt that named it by one of `former_ids` now names it by its own.
 CREATE OR REPLACE FUNCTION graph_once.record_repairs(home regclass, changes graph_once.change[], former_ids ag_catalog.graphid[])
-RETURNS void LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp SET row_security = on AS $$
+RETURNS void LANGUAGE plpgsql
+SET search_path = ag_catalog, pg_temp SET row_security = on SET enable_seqscan = off SET enable_nestloop = off SET jit = off
+AS $$
 DECLARE
   declared graph_once.labels := graph_once.declaration_of(home);
   events graph_once.change[];

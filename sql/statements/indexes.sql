@@ -4,9 +4,12 @@ SELECT i.relname::text AS name, x.indisvalid AS is_valid, x.indisexclusion AS is
   CASE
     WHEN m.amname = 'gin' AND pg_catalog.pg_get_indexdef(x.indexrelid, 1, false) = 'properties'
       THEN 'AND properties OPERATOR(ag_catalog.@>) ''{}''::ag_catalog.agtype'
-    WHEN m.amname = 'btree' THEN 'ORDER BY ' || (
+    WHEN m.amname = 'btree' AND NOT EXISTS (
+      SELECT FROM pg_catalog.pg_opclass class WHERE class.oid = ANY (x.indclass) AND NOT class.opcdefault)
+    THEN 'ORDER BY ' || (
       SELECT string_agg(
-        concat('(', pg_catalog.pg_get_indexdef(x.indexrelid, n + 1, false), ')',
+        -- The planner drops the CASE. Without it, ORDER BY would refuse an index on a constant.
+        concat('CASE WHEN true THEN ', pg_catalog.pg_get_indexdef(x.indexrelid, n + 1, false), ' END',
           ' COLLATE ' || nullif(x.indcollation[n], 0)::regcollation::text,
           CASE WHEN x.indoption[n] & 1 > 0 THEN ' DESC' END,
           CASE WHEN x.indoption[n] & 2 > 0 THEN ' NULLS FIRST' ELSE ' NULLS LAST' END),

@@ -170,7 +170,10 @@ impl Table {
             match rebuild::is_ours(index) {
                 true => Finding::new(Fault::InvalidIndex, message, "drop it").repairable(),
                 false => {
-                    let remedy = format!("REINDEX INDEX CONCURRENTLY {};", qualify(&self.graph, index));
+                    // Postgres names so what a rebuild leaves beside the index that it was to replace.
+                    let is_spare = index.contains("_ccnew") || index.contains("_ccold");
+                    let command = if is_spare { "DROP" } else { "REINDEX" };
+                    let remedy = format!("{command} INDEX CONCURRENTLY {};", qualify(&self.graph, index));
                     Finding::new(Fault::InvalidIndex, message, remedy)
                 }
             }

@@ -75,12 +75,18 @@ impl Admin {
             self.add_triggers(&catalog).await?;
 
             let mut tables = self.audited_tables(&catalog, &found).await?;
+            // Opening checks that the server's functions are this build's. It installs them, so only where needed.
+            let needs_functions = |audited: &Audited<'_>| audited.label.is_some() || audited.has(OF_ROWS);
+            let opened = match tables.iter().any(needs_functions) {
+                true => Some(Graph::builder().sweep_interval(None).open(self.db.clone(), graph).await?),
+                false => None,
+            };
             for audited in &tables {
                 self.mend_table(audited).await?;
             }
-            if tables.iter().any(|audited| audited.has(OF_ROWS)) {
+            if let Some(opened) = opened.filter(|_| tables.iter().any(|audited| audited.has(OF_ROWS))) {
                 self.make_way_for_moved_edges(&mut tables).await?;
-                self.mend_rows(graph, &tables, &mut repaired).await?;
+                mend_rows(RowMender { graph: &opened, repaired: &mut repaired }, &tables).await?;
             }
             for audited in &tables {
                 self.finish_indexes(audited).await?;
@@ -137,24 +143,6 @@ impl Admin {
         Ok(())
     }
 
-    /// Ids come before keys, as edges name their ends by id. Vertices come first, as their merges merge edges too.
-    async fn mend_rows(&self, name: &str, tables: &[Audited<'_>], repaired: &mut Repaired) -> Result<()> {
-        let graph = Graph::builder().sweep_interval(None).open(self.db.clone(), name).await?;
-        let mut mender = RowMender { graph: &graph, repaired };
-        if tables.iter().any(|audited| audited.has(&[Fault::DanglingEdges])) {
-            mender.remove_dangling_edges().await?;
-        }
-        for audited in tables.iter().filter(|audited| audited.has(OF_IDS)) {
-            mender.separate_ids(&audited.table, audited.label).await?;
-        }
-        for audited in tables {
-            if let Some(label) = audited.label.filter(|_| audited.has(&[Fault::DuplicateKeys])) {
-                mender.merge_keys(&audited.table, label).await?;
-            }
-        }
-        Ok(())
-    }
-
     /// Brings the indexes as far as the rows allow.
     async fn finish_indexes(&self, audited: &Audited<'_>) -> Result<()> {
         match audited.label {
@@ -186,4 +174,20 @@ impl Admin {
         }
         Ok(())
     }
+}
+
+/// Ids come before keys, as edges name their ends by id. Vertices come first, as their merges merge edges too.
+async fn mend_rows(mut mender: RowMender<'_>, tables: &[Audited<'_>]) -> Result<()> {
+    if tables.iter().any(|audited| audited.has(&[Fault::DanglingEdges])) {
+        mender.remove_dangling_edges().await?;
+    }
+    for audited in tables.iter().filter(|audited| audited.has(OF_IDS)) {
+        mender.separate_ids(&audited.table, audited.label).await?;
+    }
+    for audited in tables {
+        if let Some(label) = audited.label.filter(|_| audited.has(&[Fault::DuplicateKeys])) {
+            mender.merge_keys(&audited.table, label).await?;
+        }
+    }
+    Ok(())
 }

@@ -22,7 +22,7 @@ struct StoredIndex {
     is_exclusion: bool,
     /// Which rows it should hold.
     predicate: String,
-    /// What follows the predicate in a query that reads all of it. A hash index has no such query.
+    /// What follows the predicate in a query that reads all of it. Some kinds, such as hash, have no such query.
     full_scan: Option<String>,
 }
 
@@ -50,6 +50,8 @@ pub(crate) struct Incomplete {
 /// Counts the rows through each index and without any, in one snapshot.
 pub(crate) async fn find_incomplete(db: &Arc<Db>, table: &LabelTable) -> Result<Vec<Incomplete>> {
     let mut session = heap::begin(db).await?;
+    // The functions in an owner's index may need it.
+    session.script("SET LOCAL search_path TO DEFAULT").await?;
     let mut indexes = list(&mut session, table).await?;
     indexes.retain(|index| index.is_valid);
     let count = |predicate: &str, rest: &str| {

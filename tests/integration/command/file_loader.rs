@@ -151,7 +151,9 @@ async fn the_owners_indexes_are_rebuilt_and_a_unique_one_once_its_values_no_long
     let (server, shell) = plain_graph_on_1_5().await;
     let indexes = r#"CREATE INDEX by_match ON social."Town" USING gin (properties);
         CREATE UNIQUE INDEX by_id ON social."Town" (id DESC);
-        CREATE INDEX of_some ON social."ROAD" (end_id) WHERE start_id < end_id"#;
+        CREATE INDEX of_some ON social."ROAD" (end_id) WHERE start_id < end_id;
+        CREATE UNIQUE INDEX one_loop ON social."ROAD" ((true)) WHERE start_id = end_id;
+        CREATE INDEX by_hash ON social."ROAD" USING hash (start_id)"#;
     shell.execute(indexes).await;
     load(&server, &shell, &[1, 2, 2], &[(1, 2), (2, 1)]).await;
     let audit = shell.run("audit social").await.expect(1, r#"["by_id", "by_match"], so that lookups miss them: 3"#);

@@ -91,3 +91,17 @@ async fn a_publication_of_all_tables_refuses_no_repair() {
     shell.run("audit social").await.expect(1, "social.BUS: the table has no replica identity");
     adopt_and_repair(&shell).await;
 }
+
+#[tokio::test]
+async fn an_index_on_the_owners_function_does_not_stop_an_audit() {
+    let shell = damaged_graph().await;
+    shell
+        .execute(
+            r#"CREATE FUNCTION twice(n integer) RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT n * 2';
+            CREATE FUNCTION weight(n integer) RETURNS integer LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN twice(n); END';
+            ALTER TABLE social."Town" ADD size integer; CREATE TABLE towns AS TABLE social."Town";
+            TRUNCATE social."Town"; CREATE INDEX ON social."Town" (weight(size)); INSERT INTO social."Town" TABLE towns"#,
+        )
+        .await;
+    shell.run("audit social").await.expect(1, "edges that have lost an end: 1");
+}
