@@ -12,7 +12,7 @@ mod runtime;
 mod session;
 mod sqlstate;
 mod template;
-pub(crate) mod tls;
+mod tls;
 pub(crate) mod url;
 
 pub(crate) use call::{Call, Rows};

@@ -6,8 +6,7 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use super::{Image, TestServer, variable};
-use crate::db::tls::crypto_provider;
-use crate::db::url::is_url;
+use crate::db::url::syntax::is_url;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::value::Digest;
@@ -119,7 +118,7 @@ async fn run(url: &str, statements: &[&str]) -> Result<()> {
 }
 
 /// A later setting overrides an earlier one, in both forms of connection string.
-fn with_setting(url: &str, name: &str, value: &str) -> String {
+pub(super) fn with_setting(url: &str, name: &str, value: &str) -> String {
     let separator = match is_url(url) {
         true if url.contains('?') => '&',
         true => '?',
@@ -131,6 +130,6 @@ fn with_setting(url: &str, name: &str, value: &str) -> String {
 /// From the system, since a test may have seeded the thread's generator.
 pub(super) fn random_password() -> Result<String> {
     let mut bytes = [0; 16];
-    let filled = crypto_provider().secure_random.fill(&mut bytes);
+    let filled = openssl::rand::rand_bytes(&mut bytes);
     filled.map(|()| Digest(bytes).hex()).map_err(|_| Error::setup("the system gave no random bytes"))
 }

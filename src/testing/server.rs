@@ -7,9 +7,10 @@ use testcontainers::bollard::models::PortBinding;
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{GenericImage, ImageExt};
 
-use super::Image;
-use super::database::random_password;
+use super::database::{random_password, with_setting};
+use super::{Image, variable};
 use crate::db::Call;
+use crate::db::url::keywords::KEYWORDS;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::Graph;
 
@@ -59,9 +60,21 @@ impl TestServer {
         Ok(server)
     }
 
-    /// A superuser's URL.
+    /// A superuser's URL. It overrides the `PG*` variables of this process, which are meant for another server.
     pub fn url(&self) -> String {
-        format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password, self.port)
+        let url = format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password, self.port);
+        let from_variables = KEYWORDS.iter().filter(|keyword| keyword.variable.and_then(variable).is_some());
+        from_variables.fold(url, |url, keyword| match keyword.name {
+            "host" | "port" | "user" | "password" | "dbname" => url,
+            // Other drivers take no empty value for these.
+            "hostaddr" => with_setting(&url, keyword.name, "127.0.0.1"),
+            "sslmode" | "requiressl" => with_setting(&url, "sslmode", "prefer"),
+            "channel_binding" | "load_balance_hosts" => with_setting(&url, keyword.name, "disable"),
+            "sslnegotiation" => with_setting(&url, keyword.name, "postgres"),
+            "target_session_attrs" => with_setting(&url, keyword.name, "any"),
+            "connect_timeout" => with_setting(&url, keyword.name, "5"),
+            name => with_setting(&url, name, ""),
+        })
     }
 
     /// The container's name, for `docker` commands.

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, Response, Url, redirect};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -13,7 +14,6 @@ use super::address::Resolver;
 use super::secret::Signed;
 use super::{Allow, ID_HEADER, SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER, unix_time};
 use crate::consumer::{Advice, Failure};
-use crate::db::tls::crypto_provider;
 use crate::error::{Error, Result};
 
 /// An answer is read this far, so that its connection can be used again, and no further.
@@ -43,6 +43,12 @@ pub(super) fn client(allow: Allow, timeout: Duration, authorities: &[Vec<u8>]) -
         .user_agent(concat!("graph-once/", env!("CARGO_PKG_VERSION")))
         .build()
         .map_err(|error| failed(&error))
+}
+
+/// The one that the program installed, or else ring. Left to choose between two, rustls panics.
+fn crypto_provider() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "ring builds everywhere; programs that need post-quantum TLS install their own")]
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
 }
 
 /// How one try ended.

@@ -8,7 +8,6 @@ use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::db::tls::crypto_provider;
 use crate::error::{Error, Result};
 
 const PREFIX: &str = "whsec_";
@@ -42,10 +41,7 @@ impl Secret {
     /// 32 random bytes from the system.
     pub fn generate() -> Result<Self> {
         let mut bytes = vec![0; 32];
-        crypto_provider()
-            .secure_random
-            .fill(&mut bytes)
-            .map_err(|_| Error::setup("the system gave no random bytes"))?;
+        openssl::rand::rand_bytes(&mut bytes).map_err(|_| Error::setup("the system gave no random bytes"))?;
         Self::from_bytes(bytes)
     }
 
