@@ -1,6 +1,11 @@
--- Notes the functions as they are, to see afterwards which of them were not made again.
+-- Spares a later release's functions. Notes any others, to see afterwards which of them were not made again.
 DO $before$
+DECLARE
+  stamp text := obj_description({{carrier}}::regclass, 'pg_class');
 BEGIN
+  IF regexp_match(stamp, '^graph-once ([0-9]+)[.]([0-9]+)[.]([0-9]+)')::integer[] > ARRAY{{release_numbers}} THEN
+    RAISE object_not_in_prerequisite_state USING MESSAGE = 'a later release made these functions: upgrade graph-once';
+  END IF;
   PERFORM set_config('graph_once.earlier_functions',
     ARRAY(SELECT concat_ws(' ', oid, xmin, ctid) FROM pg_catalog.pg_proc WHERE {{is_member}})::text, true);
 END $before$;

@@ -62,6 +62,7 @@ impl Owner<'_> {
             .value("is_member", is_member)
             .value("carrier", quote_literal(&self.carrier()))
             .value("carrier_kind", if matches!(self, Self::Database) { "TABLE" } else { "SEQUENCE" })
+            .value("release_numbers", format!("{:?}", numbers_of(RELEASE)))
             .value("source", quote_literal(&format!("graph-once {RELEASE} {source}")))
             .render(include_str!("../../sql/templates/install.sql"))
     }
