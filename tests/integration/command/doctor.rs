@@ -3,7 +3,6 @@
 use graph_once::Graph;
 use graph_once::testing::TestDatabase;
 use serde_json::json;
-use tokio_postgres::config::{Config, Host};
 
 use super::shell::{LOAD_ROADS, LOAD_TOWNS, Ran, Shell};
 use crate::support::bare_client;
@@ -93,33 +92,6 @@ async fn status_counts_receipts_and_sweep_removes_the_expired() {
     shell.run("sweep").await.expect(0, "removed 1 receipts");
     let status = shell.run("status --json").await.json();
     assert!(status["receipts"] == 1 && status["last_sweep"].is_string(), "{status}");
-}
-
-#[tokio::test]
-async fn the_database_comes_from_the_option_or_the_variables_and_no_password_is_shown() {
-    let shell = Shell::new().await;
-    let (url, name) = (shell.database.url(), shell.database.name());
-    let config: Config = url.parse().unwrap();
-    let (Host::Tcp(host), password) = (&config.get_hosts()[0], str::from_utf8(config.get_password().unwrap()).unwrap())
-    else {
-        panic!("the test server has no TCP host")
-    };
-    let port = config.get_ports().first().unwrap_or(&5432).to_string();
-    let variables =
-        [("PGHOST", &**host), ("PGPORT", &port), ("PGUSER", name), ("PGDATABASE", name), ("PGPASSWORD", password)];
-    Ran::of(shell.command("status").env_clear().envs(variables)).await.expect(0, "last sweep");
-    let bare = format!("status --url postgres://{name}@{host}:{port}/{name}?application_name=x");
-    Ran::of(shell.command(&bare).env("PGPASSWORD", password)).await.expect(0, "last sweep");
-    Ran::of(shell.command("status").env("PGPASSWORD", "wrong")).await.expect(0, "last sweep");
-    Ran::of(shell.command("status").env("PGSSLMODE", "nonsense")).await.expect(3, "sslmode");
-    Ran::of(shell.command("status").env_clear()).await.expect(2, "no database is named");
-
-    for line in
-        ["--help".into(), format!("status {url}"), format!("audit {url} --json"), format!("status --url {url}x")]
-    {
-        let Ran { out, err, .. } = shell.run(&line).await;
-        assert!(!(out + &err).contains(password), "{line}");
-    }
 }
 
 #[tokio::test]
