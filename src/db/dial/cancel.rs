@@ -1,4 +1,5 @@
-//! Cancel requests. The driver hangs up as soon as it has sent one, and PgBouncer then drops it. We wait, as libpq does.
+//! Cancel requests. The driver returns once one is sent. We wait until the server hangs up, as libpq does: a pooler
+//! drops a request that it reads after the connection in question has closed.
 
 use std::io;
 use std::pin::Pin;

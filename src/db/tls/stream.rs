@@ -44,7 +44,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for TlsStream<S> {
         Pin::new(&mut self.0).poll_flush(cx)
     }
 
-    /// Sends no closing alert, at which PgBouncer would drop a cancel request. The protocol marks its own end.
+    /// Sends no closing alert, as the protocol marks its own end. The socket alone decides how to part.
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(self.0.get_mut()).poll_shutdown(cx)
     }
