@@ -81,7 +81,7 @@ struct Details {
 pub(crate) struct ServerReport {
     pub sqlstate: String,
     pub message: String,
-    /// Where in the statement that holds a Cypher query it arose, in characters from 1.
+    /// Where it arose in the statement, or in the one inside it that holds a Cypher query, in characters from 1.
     pub position: Option<u32>,
 }
 

@@ -17,5 +17,8 @@ ALTER TABLE graph_once.dead_letters ADD labels integer[], ENABLE ROW LEVEL SECUR
 -- When a sweep last compared the claims with the graphs.
 ALTER TABLE graph_once.sweeps ADD compared_at timestamptz;
 
--- The columns that the owner added to the label's table.
-ALTER TABLE graph_once.repairs ADD other_columns jsonb;
+ALTER TABLE graph_once.repairs
+  ADD other_columns jsonb,  -- those that the owner added to the label's table
+  DROP CONSTRAINT repairs_action_check,
+  ADD CHECK (action IN ('kept', 'merged', 'moved', 'renumbered', 'dangling'));
+DROP TYPE graph_once.copy CASCADE;

@@ -1,5 +1,5 @@
 -- Reads entities of one label by key. Each key gets a row: an answer as write.sql describes it, or null.
-CREATE OR REPLACE FUNCTION {{read}}(
+CREATE OR REPLACE FUNCTION {{read_by_key}}(
   claims uuid[], keys text[]
 --# if edge
   , starts integer[], ends integer[], endpoint_labels integer[], endpoint_keys text[]
@@ -91,6 +91,7 @@ END $edges_of$;
 CREATE OR REPLACE FUNCTION {{find}}(keys text[]) RETURNS ag_catalog.graphid[] LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $find$
+#variable_conflict use_variable
 DECLARE
   life regclass := {{marker}}::regclass;
 BEGIN

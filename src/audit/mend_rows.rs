@@ -1,4 +1,4 @@
-//! The repairs that change rows. Each commits in batches, through the functions of `sql/functions/repair.sql`.
+//! The repairs that change rows. Each commits in batches, through the functions of `sql/functions/repair`.
 
 use std::collections::HashSet;
 

@@ -51,8 +51,8 @@ impl From<tokio_postgres::Error> for Error {
         if let Some(server) = error.as_db_error() {
             let (kind, advice) = meaning(server);
             let position = server.position().and_then(|position| match position {
-                ErrorPosition::Internal { position, query } if query.contains("cypher(") => Some(*position),
-                _ => None,
+                ErrorPosition::Original(position) => Some(*position),
+                ErrorPosition::Internal { position, query } => query.contains("cypher(").then_some(*position),
             });
             let report =
                 ServerReport { sqlstate: server.code().code().into(), message: safe_message(server), position };

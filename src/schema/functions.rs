@@ -30,7 +30,10 @@ const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/subscriptions.sql"),
     include_str!("../../sql/functions/consumers.sql"),
     include_str!("../../sql/functions/endpoints.sql"),
-    include_str!("../../sql/functions/repair.sql"),
+    include_str!("../../sql/functions/repair/finding.sql"),
+    include_str!("../../sql/functions/repair/recording.sql"),
+    include_str!("../../sql/functions/repair/merging.sql"),
+    include_str!("../../sql/functions/repair/repairs.sql"),
 ];
 
 const FOR_GRAPH: &str = include_str!("../../sql/templates/graph.sql");
@@ -104,7 +107,7 @@ pub(super) fn for_label(declared: &Declared) -> String {
         "write_one",
         "cypher_create",
         "cypher_update",
-        "read",
+        "read_by_key",
         "lock_rows",
         "find",
         "edges_of",

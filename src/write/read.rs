@@ -29,8 +29,8 @@ impl Lookup {
             .flat_map(|indexes| order::cut(indexes, |index| keys[index].text.len()))
             .collect();
         let mut lookup = Self { keys, statements, calls: Vec::new() };
-        lookup.calls =
-            lookup.calls_of("read", Type::UUID_ARRAY, |keys| keys.iter().map(|key| key.claim).collect::<Vec<_>>());
+        lookup.calls = lookup
+            .calls_of("read_by_key", Type::UUID_ARRAY, |keys| keys.iter().map(|key| key.claim).collect::<Vec<_>>());
         Ok(lookup)
     }
 

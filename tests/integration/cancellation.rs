@@ -139,7 +139,7 @@ async fn a_call_dropped_while_it_waits_gives_up_the_claims_it_held() {
 /// Drops many calls of each kind while they wait for a transaction, which then writes and commits.
 async fn assert_dropped_calls_end_and_write_nothing(world: &World) {
     let (graph, ada) = (&world.graph, world.people.key("ada"));
-    let (late, topic) = (json!({"by": "a dropped call"}), graph.topic("news").await.unwrap());
+    let (late, topic) = (json!({"writer": "a dropped call"}), graph.topic("news").await.unwrap());
     let mut batch = Batch::new();
     batch.upsert_vertex(&ada, &late);
     let drafts = [Draft::new(&topic, "key", "held", json!({})), Draft::new(&topic, "key", "late", json!({}))];
@@ -156,7 +156,7 @@ async fn assert_dropped_calls_end_and_write_nothing(world: &World) {
             "write_each" => graph.write_each(&batch).await.map(drop),
             "write" => graph.write(&batch).await.map(drop),
             "upsert" => graph.upsert_vertex(&ada, &late).await.map(drop),
-            "cypher" => graph.cypher("MATCH (n:Person) SET n.by = $by", &late).await.map(drop),
+            "cypher" => graph.cypher("MATCH (n:Person) SET n.writer = $writer", &late).await.map(drop),
             _ => graph.publish_all(&drafts).await.map(drop),
         };
         for _ in 0..3 {
@@ -169,10 +169,10 @@ async fn assert_dropped_calls_end_and_write_nothing(world: &World) {
         let ended = eventually("the waits to end", async || world.rows_in(waiting).await == 0);
         tokio::time::timeout(Duration::from_secs(20), ended).await.expect(way);
     }
-    holder.upsert_vertex(&ada, json!({"by": "the holder"})).await.unwrap();
+    holder.upsert_vertex(&ada, json!({"writer": "the holder"})).await.unwrap();
     holder.commit().await.unwrap();
     let stored = graph.transact(async |tx| tx.lock([&ada]).await).await.unwrap().remove(0).unwrap();
-    assert_eq!((&stored.properties["by"], world.rows_in("graph_once.messages").await), (&json!("the holder"), 1));
+    assert_eq!((&stored.properties["writer"], world.rows_in("graph_once.messages").await), (&json!("the holder"), 1));
 }
 
 const POOL_SIZE: usize = 8;

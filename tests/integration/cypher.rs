@@ -130,7 +130,7 @@ async fn an_error_in_a_query_says_where_and_what_it_is() {
     let world = World::new().await;
     for (query, mentions) in [
         ("MATCH (n {name: 'Zoë'})\n  WHERE n.a = = 1 RETURN n", "line 2, column 15"),
-        ("EXPLAIN MATCH (n {name: 'Zoë'}) RETURN m", "line 1, column 40"),
+        ("EXPLAIN MATCH (n {name: 'Zoë'}) RETURN ) n", "line 1, column 40"),
         ("CREATE (:`no name!`)", "AGE does not allow a name"),
     ] {
         let error = world.graph.cypher(query, ()).await.unwrap_err();

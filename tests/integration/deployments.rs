@@ -7,24 +7,14 @@ use graph_once::testing::TestDatabase;
 use graph_once::{Batch, Error, Graph};
 use serde_json::json;
 
-use crate::support::container::{free_published_port, own_server, shell};
+use crate::support::container::{own_server, put_behind_pgbouncer};
 use crate::support::{eventually, race};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn everything_works_through_pgbouncer_in_transaction_mode() {
     let server = own_server(&["fsync=off"]).await;
     let database = TestDatabase::on(&server.url()).await.unwrap();
-    free_published_port(&server);
-    shell(
-        &server,
-        r#"cd /tmp
-        psql -p 5433 -Atc "SELECT format('\"%s\" \"%s\"', rolname, rolpassword) FROM pg_authid WHERE rolcanlogin" >users
-        printf '%s\n' '[databases]' '* = host=127.0.0.1 port=5433' '[pgbouncer]' 'listen_addr = *' 'listen_port = 5432' \
-          'auth_type = scram-sha-256' 'auth_file = users' 'pool_mode = transaction' 'default_pool_size = 3' \
-          'server_round_robin = 1' 'logfile = log' 'pidfile = pid' >pgbouncer.ini
-        pgbouncer -d pgbouncer.ini"#,
-    );
-    server.wait_until_ready().await.unwrap();
+    put_behind_pgbouncer(&server, 3).await;
 
     let graph = Graph::connect(database.url(), "social").await.unwrap();
     let people = graph.vertex_label("Person", ["email"]).await.unwrap();

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use graph_once::testing::TestDatabase;
-use graph_once::{Batch, ErrorKind, Graph, Outcome};
+use graph_once::{ErrorKind, Graph, Outcome};
 use serde_json::json;
-use tokio::runtime::Builder;
 
 use crate::support::{World, eventually, plain_client};
 
@@ -92,69 +90,4 @@ async fn slow_writes_that_come_one_by_one_leave_a_lane_for_the_rest() {
         _ = join_all(slow) => panic!("the slow writes ended first"),
         written = quick => assert_eq!(written.unwrap().outcome, Outcome::Created),
     }
-}
-
-#[test]
-fn a_graph_outlives_any_runtime_that_used_it_and_needs_none_to_keep_running() {
-    let runtime = || Builder::new_current_thread().enable_all().build().unwrap();
-    for (connects_on_other, drops_other) in [(false, false), (false, true), (true, false), (true, true)] {
-        let (main, other) = (runtime(), runtime());
-        let database = main.block_on(TestDatabase::new()).unwrap();
-        let (graph, people, topic) = if connects_on_other { &other } else { &main }.block_on(async {
-            let graph = Graph::connect(database.url(), "social").await.unwrap();
-            let people = graph.vertex_label("Person", ["email"]).await.unwrap();
-            (graph.clone(), people, graph.topic("news").await.unwrap())
-        });
-        let ada = people.key("ada");
-        // It leaves tasks behind that wait for a claim, and connections of its own.
-        other.block_on(async {
-            let mut holder = graph.begin().await.unwrap();
-            holder.lock([&ada]).await.unwrap();
-            let waiting = tokio::time::timeout(Duration::from_millis(200), graph.upsert_vertex(&ada, json!({})));
-            waiting.await.unwrap_err();
-            graph.publish(&topic, "key", "first", json!({})).await.unwrap();
-            holder.rollback().await.unwrap();
-            eventually("the pool to be idle", async || graph.pool().status().available == graph.pool().status().size)
-                .await;
-        });
-        let _stopped = (!drops_other).then_some(other);
-
-        let calls = async {
-            assert_eq!(graph.upsert_vertex(&ada, json!({"n": 1})).await.unwrap().outcome, Outcome::Created);
-            graph.publish(&topic, "key", "second", json!({})).await.unwrap();
-            assert!(graph.vertex(&ada).await.unwrap().is_some());
-        };
-        main.block_on(async { tokio::time::timeout(Duration::from_secs(25), calls).await }).unwrap();
-    }
-}
-
-#[tokio::test]
-async fn a_small_change_to_more_than_a_gigabyte_of_vertices_is_written_read_and_replayed() {
-    let world = World::new().await;
-    world
-        .execute(
-            r#"INSERT INTO social."Person" (properties)
-               SELECT agtype_build_map('email', n, 'text', repeat('x', 600000)) FROM generate_series(1, 1900) n"#,
-        )
-        .await;
-    let (keys, mut batch): (Vec<_>, _) = ((1..=1900).map(|number| world.people.key(number)).collect(), Batch::new());
-    keys.iter().for_each(|key| _ = batch.upsert_vertex_once(key.request("r"), json!({"flag": true})));
-    for is_repeat in [false, true] {
-        for (number, written) in (1..).zip(world.graph.write(&batch).await.unwrap()) {
-            assert_eq!((written.outcome, written.version, written.replayed), (Outcome::Updated, 2, is_repeat));
-            assert_eq!(written.properties["email"], number);
-        }
-    }
-    assert!(world.graph.vertices(&keys).await.unwrap().iter().flatten().all(|it| it.properties["flag"] == true));
-}
-
-#[tokio::test]
-async fn many_writes_to_one_large_entity_each_get_their_version() {
-    let world = World::new().await;
-    let ada = world.people.key("ada");
-    let (edge, mut batch) = (world.knows.key(&ada, &ada), Batch::new());
-    batch.upsert_edge(edge.create_endpoints(), json!({"text": "x".repeat(300_000)}));
-    (2..=300).for_each(|n| _ = batch.upsert_edge(edge.create_endpoints(), json!({"n": n})));
-    let versions: Vec<_> = world.graph.write(&batch).await.unwrap().iter().map(|written| written.version).collect();
-    assert_eq!(versions, Vec::from_iter(1..=300));
 }

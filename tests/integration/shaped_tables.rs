@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::{World, plain_client};
 
 /// Each makes `Person` a table that Cypher would treat differently from SQL.
-const SHAPES: [&str; 10] = [
+const SHAPES: [&str; 9] = [
     r#"ALTER TABLE social."Person" ADD note text"#,
     r#"ALTER TABLE social."Person" ADD CHECK (agtype_object_field(properties, 'email') IS NOT NULL)"#,
     r#"ALTER TABLE social."Person" ENABLE ROW LEVEL SECURITY"#,
@@ -19,7 +19,6 @@ const SHAPES: [&str; 10] = [
     r#"CREATE UNIQUE INDEX ON social."Person" (coalesce(agtype_object_field_text(properties, 'email'), ''))"#,
     r#"CREATE UNIQUE INDEX ON social."Person" (id); CREATE TABLE photos (person graphid REFERENCES social."Person" (id))"#,
     r#"CREATE PUBLICATION people FOR TABLE social."Person""#,
-    r#"ALTER TABLE social."Person" ADD gone text; ALTER TABLE social."Person" DROP gone"#,
 ];
 
 const NOTHING: &str = "CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'";

@@ -41,7 +41,7 @@ const VERSIONS: &[(&str, SslVersion)] = &[
     ("TLSv1.3", SslVersion::TLS1_3),
 ];
 
-/// As in libpq, a file that does not exist counts as not given. The default verifies nothing and reads no file.
+/// The default verifies nothing and reads no file.
 #[derive(Default)]
 pub(in crate::db) struct TlsSettings {
     pub mode: Mode,
@@ -51,6 +51,8 @@ pub(in crate::db) struct TlsSettings {
     max_version: Option<SslVersion>,
     trusts_system: bool,
     root_file: Option<PathBuf>,
+    /// libpq takes such a file for not given, and so a typo would turn verification off.
+    missing_file: Option<&'static str>,
     revocation_file: Option<PathBuf>,
     revocation_folder: Option<String>,
     certificate_file: Option<PathBuf>,
@@ -72,6 +74,9 @@ impl TlsSettings {
             max_version: settings.choice("ssl_max_protocol_version", VERSIONS)?,
             trusts_system,
             root_file: settings.file("sslrootcert", ".postgresql/root.crt").filter(|_| !trusts_system),
+            missing_file: ["sslrootcert", "sslcrl"]
+                .into_iter()
+                .find(|name| settings.get(name).is_some_and(|file| file != "system" && !Path::new(file).exists())),
             revocation_file: match revocation_folder {
                 Some(_) => settings.get("sslcrl").map(PathBuf::from),
                 None => settings.file("sslcrl", ".postgresql/root.crl"),
@@ -93,7 +98,10 @@ impl TlsSettings {
             mode if mode >= Mode::VerifyCa && !self.trusts_system && existing(&self.root_file).is_none() => {
                 "this sslmode needs an authority: add sslrootcert=system, or sslrootcert= with a file that exists"
             }
-            _ => return Ok(()),
+            _ => match self.missing_file {
+                Some(name) => &format!("{name} names a file that does not exist"),
+                None => return Ok(()),
+            },
         };
         Err(Error::invalid(problem))
     }

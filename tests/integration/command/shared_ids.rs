@@ -28,7 +28,7 @@ async fn vertices_with_no_edges_and_edges_get_ids_of_their_own() {
     assert_eq!(shell.vertices("Town").await, json!([{"code": "a"}, {"code": "b"}, {"code": "c"}]));
     assert_eq!(shell.cypher("MATCH (n:Town {code: 'a'}) RETURN id(n)").await, first_id);
     assert_eq!(shell.cypher("MATCH ()-[e:ROAD]->() RETURN count(DISTINCT id(e))").await, [2]);
-    assert_eq!(shell.rows_in("graph_once.repairs WHERE action = 'moved'").await, 2);
+    assert_eq!(shell.rows_in("graph_once.repairs WHERE action = 'renumbered'").await, 2);
     shell.run("status").await.expect(0, "guarded");
 }
 

@@ -107,7 +107,7 @@ async fn a_servers_certificate_is_taken_where_psql_takes_it() {
     tls.expect("", TLS).await;
     tls.expect("sslmode=disable", PLAIN).await;
     tls.expect("host='' hostaddr=127.0.0.1 sslmode=require channel_binding=require", TLS).await;
-    tls.expect("sslmode=require sslrootcert=/tmp/tls/absent.crt", TLS).await;
+    tls.expect_of_us("sslmode=require sslrootcert=/tmp/tls/absent.crt", Err("does not exist")).await;
     tls.expect("sslmode=require sslnegotiation=direct sslsni=0", TLS).await;
     tls.expect("sslmode=require ssl_max_protocol_version=TLSv1.2", Ok("TLSv1.2")).await;
     tls.expect("sslmode=verify-full sslrootcert=/tmp/tls/self.crt", TLS).await;

@@ -36,7 +36,8 @@ async fn a_function_that_was_changed_or_dropped_by_hand_is_remade_once() {
     let (url, original) = (world.database.url(), functions(&world.database).await);
     assert_eq!(migrate(url).await, [""; 0]);
     for set in SETS {
-        for statement in ["DROP FUNCTION %s", "%2$s", "ALTER FUNCTION %s SET work_mem = 99"] {
+        for statement in ["DROP FUNCTION %s", "%2$s", "ALTER FUNCTION %s COST 7", "ALTER FUNCTION %s SET work_mem = 99"]
+        {
             tamper(&world, set, statement).await;
             assert_eq!(migrate(url).await, ["functions"], "{statement} where {set}");
             assert_functions(&world.database, &original).await;
