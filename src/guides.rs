@@ -13,5 +13,6 @@ guides! {
     idempotency_key "idempotency-key"
     idempotent_upserts "idempotent-upserts"
     knowledge_graph "knowledge-graph"
+    tables "tables"
     writing "writing"
 }

@@ -1,4 +1,4 @@
-//! Roles with exactly the grants and policies that guides/operations.md lists.
+//! Roles with exactly the grants and policies that the guides list.
 
 use std::time::Duration;
 
@@ -9,9 +9,15 @@ use serde_json::json;
 
 use crate::support::{World, bare_client, plain_client};
 
+const GUIDES: &str = concat!(
+    include_str!("../../guides/operations.md"),
+    include_str!("../../guides/tables.md"),
+    include_str!("../../guides/log.md")
+);
+
 /// The first SQL block under `heading`, for `role`.
 fn guide_sql(heading: &str, role: &str) -> String {
-    let section = include_str!("../../guides/operations.md").split_once(heading).unwrap().1;
+    let section = GUIDES.split_once(heading).unwrap().1;
     section.split("```").nth(1).unwrap().trim_start_matches("sql").replace(" app;", &format!(" {role};"))
 }
 
@@ -151,12 +157,8 @@ async fn a_role_that_a_policy_binds_reads_no_hidden_property_through_our_tables(
     drain(&owner.worker("fails", &changes, Start::Beginning, async |_| Err(Failure::give_up("no")))).await.unwrap();
     assert_eq!(world.rows_in("graph_once.dead_letters").await, 5);
 
-    guest = Guest::new(&world, home, &["## Roles"]).await;
+    guest = Guest::new(&world, home, &["## Roles", "## Grants"]).await;
     let admin = bare_client(world.database.admin_url()).await;
-    let log_grants =
-        include_str!("../../guides/log.md").split_once("## Grants").unwrap().1.split("```").nth(1).unwrap();
-    let log_grants = log_grants.trim_start_matches("sql").replace(" app;", &format!(" {};", guest.home.name()));
-    admin.batch_execute(&log_grants).await.unwrap();
     let graph = Graph::connect(&guest.url, "social").await.unwrap();
     assert!(block(&graph, "theirs", "").await.unwrap().replayed, "while no policy binds it, it shares requests");
     assert!(all_that_it_can_read(&guest.url).await.contains("SECRET past"));
