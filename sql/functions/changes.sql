@@ -64,7 +64,8 @@ BEGIN
   PERFORM graph_once.arrive(topic.id, numbers, keys, at, 0);
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.labels_that_bind_caller() RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.labels_that_bind_caller() RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN ARRAY(SELECT id FROM graph_once.labels WHERE row_security_active(graph_once.table_of(id)));
 END $$;

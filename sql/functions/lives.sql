@@ -16,7 +16,8 @@ FROM graph_once.labels l JOIN graph_once.live_graphs g ON g.id = l.graph
 WHERE graph_once.has_marker(g.name, l.id::text);
 
 -- The table that has the label's name. Unlike a cast, this needs no right on its schema.
-CREATE OR REPLACE FUNCTION graph_once.table_of(label_id integer) RETURNS regclass LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.table_of(label_id integer) RETURNS regclass
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN (
     SELECT c.oid FROM graph_once.labels l JOIN graph_once.graphs g ON g.id = l.graph

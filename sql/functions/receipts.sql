@@ -1,6 +1,8 @@
 -- Who may read a receipt. It must show no property that a row policy or a missing right hides.
+-- What a policy calls has a fixed search path, or a role could put its own functions in place of Postgres's.
 
--- Whether the caller can see every entity of the graph, or of all graphs if it is null.
+-- Whether the caller can see every entity of the graph. A receipt of release 0.1 names no graph,
+-- and then only a policy on any of them counts.
 CREATE OR REPLACE FUNCTION graph_once.sees_all_of(graph_id uuid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
@@ -10,11 +12,26 @@ BEGIN
     JOIN pg_class parent ON parent.relnamespace = n.oid AND parent.relname IN ('_ag_label_vertex', '_ag_label_edge')
     JOIN pg_inherits i ON i.inhparent = parent.oid
     WHERE (graph_id IS NULL OR g.id = graph_id)
-      AND (row_security_active(i.inhrelid) OR NOT has_table_privilege(i.inhrelid, 'SELECT')));
+      AND (row_security_active(i.inhrelid) OR (graph_id IS NOT NULL AND NOT has_table_privilege(i.inhrelid, 'SELECT'))));
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.may_recall(label_id integer, entity bigint, response text, writer text, graph_id uuid)
-RETURNS boolean LANGUAGE plpgsql STABLE SET jit = off SET extra_float_digits = 3 AS $$
+-- Null if the entity is hidden or gone. The label's own policy runs on the caller's search path.
+CREATE OR REPLACE FUNCTION graph_once.visible_properties(label_table regclass, entity bigint, caller_path text)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 3 AS $$
+DECLARE
+  query text := format(
+    'SELECT pg_catalog.textin(ag_catalog.agtype_out(properties)) FROM ONLY %s WHERE id OPERATOR(ag_catalog.=) $1', label_table);
+  id ag_catalog.graphid := entity::text;
+  properties text;
+  path text := set_config('search_path', caller_path, true);
+BEGIN
+  EXECUTE query INTO properties USING id;
+  RETURN properties;
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.may_recall(label_id integer, entity bigint, response text, writer text, graph_id uuid,
+  caller_path text DEFAULT current_setting('search_path'))
+RETURNS boolean LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   label_table regclass;
   properties text;
@@ -31,8 +48,7 @@ BEGIN
   -- Even a receipt without properties has their fingerprint, from which a short value can be guessed.
   IF right(response, 1) = '=' AND writer = current_user THEN RETURN true; END IF;
 
-  EXECUTE format('SELECT textin(ag_catalog.agtype_out(properties)) FROM ONLY %s WHERE id OPERATOR(ag_catalog.=) $1', label_table)
-  INTO properties USING entity::text::ag_catalog.graphid;
+  properties := graph_once.visible_properties(label_table, entity, caller_path);
   -- Another role's receipt may hold what the entity had while it was hidden.
   RETURN properties IS NOT NULL AND (right(response, 1) = '='
     OR coalesce(writer IN (current_user, ''), false) OR right(response, length(properties) + 1) = ' ' || properties);

@@ -44,7 +44,8 @@ END $$;
 -- that its owner cannot see whole. `writers` are the transactions that last changed the claims.
 CREATE OR REPLACE FUNCTION graph_once.abandoned_claims(graph_id uuid, batch integer)
 RETURNS TABLE (keys uuid[], writers text[]) LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path = ag_catalog, pg_temp SET enable_indexscan = off SET enable_nestloop = off SET jit = off AS $$
+SET search_path = ag_catalog, pg_temp SET enable_indexscan = off SET enable_nestloop = off SET jit = off SET lock_timeout = '30s'
+AS $$
 DECLARE
   declared record;
   vertices text := 'SELECT NULL::graphid AS id, NULL::uuid AS claim';

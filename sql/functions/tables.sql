@@ -1,7 +1,8 @@
 -- What the owner has made of a label's table.
 
 -- One of:
---   'triggered'   it has triggers or rules, which may look at other rows and change this one;
+--   'ordered'     the order of writes to different entities matters: it has a trigger, a rule, a unique or
+--                 exclusion constraint of the owner's, or a foreign key within the graph;
 --   'customized'  it has something else that Cypher's writes pass over or trip on;
 --   'plain'       Cypher writes to it just as SQL does.
 -- Volatile, so that at READ COMMITTED it sees what was committed while its caller waited.
@@ -13,18 +14,23 @@ BEGIN
       WHEN c.relhasrules OR EXISTS (
         SELECT FROM pg_trigger t
         WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND t.tgenabled <> 'D' AND t.tgname <> '_age_cache_invalidate')
-      THEN 'triggered'
+        OR EXISTS (
+          SELECT FROM pg_index x
+          WHERE x.indrelid = c.oid AND (x.indisunique OR x.indisexclusion) AND x.indkey[0] <> 1  -- not on `id`
+            AND (SELECT relname FROM pg_class WHERE oid = x.indexrelid) NOT LIKE 'graph_once:%')
+        OR EXISTS (
+          SELECT FROM pg_trigger t
+          WHERE t.tgrelid = c.oid AND (SELECT relnamespace FROM pg_class WHERE oid = t.tgconstrrelid) = c.relnamespace)
+      THEN 'ordered'
       WHEN c.relrowsecurity OR c.relchecks > 0
         -- Foreign keys to and from it, and deferrable constraints.
         OR EXISTS (SELECT FROM pg_trigger t WHERE t.tgrelid = c.oid AND t.tgisinternal)
-        OR EXISTS (
-          SELECT FROM pg_attribute a
-          WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.attname NOT IN ('id', 'start_id', 'end_id', 'properties'))
+        -- Columns after AGE's own.
+        OR c.relnatts > (SELECT attnum FROM pg_attribute WHERE attrelid = c.oid AND attname = 'properties')
         -- Cypher's CREATE stores an empty row first, which such an index would judge.
         OR EXISTS (
           SELECT FROM pg_index x
-          WHERE x.indrelid = c.oid AND NOT x.indisprimary
-            AND (x.indisunique OR x.indisexclusion OR x.indexprs IS NOT NULL OR x.indpred IS NOT NULL)
+          WHERE x.indrelid = c.oid AND (x.indexprs IS NOT NULL OR x.indpred IS NOT NULL)
             AND (SELECT relname FROM pg_class WHERE oid = x.indexrelid) NOT LIKE 'graph_once:%')
         OR (EXISTS (SELECT FROM pg_publication) AND EXISTS (
           SELECT FROM pg_publication_tables p
@@ -41,3 +47,22 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
   RETURN graph_once.table_kind(label_table);
 END $$;
+
+-- Goes ahead of a batch whose writes were regrouped. If one of the labels needs them in call order,
+-- it says so, and `may_regroup` has the batch's statements do nothing.
+CREATE OR REPLACE FUNCTION graph_once.needs_call_order(graph_name text, labels integer[], wait_ms integer) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+DECLARE
+  wait text := graph_once.limit_wait(wait_ms);
+  label integer;
+  kind text;
+BEGIN
+  FOREACH label IN ARRAY labels LOOP
+    EXECUTE format('SELECT %I.%I($1)', graph_name, 'graph_once:' || label || ':choose_method') INTO kind USING 'rows';
+    EXIT WHEN kind = 'ordered';
+  END LOOP;
+  RETURN NOT set_config('graph_once.may_regroup', (kind <> 'ordered')::text, true)::boolean;
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.may_regroup() RETURNS boolean
+LANGUAGE sql STABLE AS $$ SELECT current_setting('graph_once.may_regroup')::boolean $$;

@@ -40,6 +40,7 @@ DECLARE
   share bigint := room / cardinality(entity_of);
   is_too_large boolean := false;
   part_size integer;
+  places integer[];
   entities integer[];
 
   claimed_versions bigint[];
@@ -68,6 +69,7 @@ DECLARE
   deleted integer[];
   corrected graph_once.claims[];
   new_ids ag_catalog.graphid[];
+  row_total integer;
   expiry timestamptz;
   bound_role text;
   e integer;
@@ -201,9 +203,20 @@ BEGIN
   is_duplicated := ARRAY(SELECT {{is_duplicated_n}} FROM (SELECT generate_subscripts(keys, 1) n) wanted);
 --# end
 
-  -- A trigger is to see each write by itself, and a constraint each state of an entity.
+  -- The locked look also applies the policy for UPDATE, which must not make an entity seem absent.
+  IF method IN ('customized', 'ordered') AND row_security_active({{table_name}}::regclass) THEN
+    bound_role := current_user;
+    PERFORM FROM (SELECT unnest(array_positions(ids, NULL)) n) wanted
+    WHERE (SELECT true FROM ONLY {{table}} t WHERE {{is_entity_n}} LIMIT 1)
+      AND (SELECT true FROM ONLY {{table}} t WHERE {{is_entity_n}} LIMIT 1 FOR NO KEY UPDATE) IS NULL;
+    IF FOUND THEN
+      RAISE insufficient_privilege USING MESSAGE = 'a row policy on {{label_name}} shows this entity and does not let it be locked for UPDATE';
+    END IF;
+  END IF;
+
+  -- An ordered table is to see each write by itself, and a constraint each state of an entity.
   part_size := CASE WHEN room IS NOT NULL
-    AND (method = 'triggered' OR (method = 'customized' AND cardinality(claims) < cardinality(entity_of))) THEN 1 END;
+    AND (method = 'ordered' OR (method = 'customized' AND cardinality(claims) < cardinality(entity_of))) THEN 1 END;
 
   -- Decide. Flags: 1 replace, 2 first write wins, 4 stub.
   <<deciding>>
@@ -313,17 +326,17 @@ BEGIN
       call_order := ARRAY(SELECT generate_subscripts(entity_of, 1));
     END IF;
     FOR place IN 1 .. cardinality(entity_of) BY part_size LOOP
-      decided := call_order[place : place + part_size - 1];
-      entities := graph_once.distinct_sorted(graph_once.pick(entity_of, decided));
+      places := call_order[place : place + part_size - 1];
+      entities := graph_once.distinct_sorted(graph_once.pick(entity_of, places));
 --# if edge
       endpoints := graph_once.distinct_sorted(graph_once.pick(starts, entities) || graph_once.pick(ends, entities));
 --# end
-      RETURN QUERY SELECT coalesce(graph_once.pick(decided, done.part), decided), done.answers FROM {{write}}(
+      RETURN QUERY SELECT coalesce(graph_once.pick(places, done.part), places), done.answers FROM {{write}}(
         graph_once.pick(claims, entities), graph_once.pick(keys, entities),
-        graph_once.renumber(graph_once.pick(entity_of, decided), entities), graph_once.pick(props, decided),
-        graph_once.pick(receipts, decided), graph_once.pick(fingerprints, decided), graph_once.pick(flags, decided),
-        graph_once.pick(removals, decided), graph_once.pick(creation_props, decided),
-        graph_once.pick(expected_versions, decided), graph_once.pick(positions, decided),
+        graph_once.renumber(graph_once.pick(entity_of, places), entities), graph_once.pick(props, places),
+        graph_once.pick(receipts, places), graph_once.pick(fingerprints, places), graph_once.pick(flags, places),
+        graph_once.pick(removals, places), graph_once.pick(creation_props, places),
+        graph_once.pick(expected_versions, places), graph_once.pick(positions, places),
         NULL, writer, wait_ms, retention_ms,
 --# if edge
         graph_once.renumber(graph_once.pick(starts, entities), endpoints),
@@ -399,15 +412,15 @@ BEGIN
     ELSIF method = 'plain' THEN
       UPDATE ONLY {{table}} t SET properties = stored[wanted.n] FROM (SELECT unnest(updated) n) wanted
       WHERE t.ctid = row_ids[wanted.n];
-      GET DIAGNOSTICS i = ROW_COUNT;
-      PERFORM graph_once.check_count(i, cardinality(updated));
+      GET DIAGNOSTICS row_total = ROW_COUNT;
+      PERFORM graph_once.check_count(row_total, cardinality(updated));
     ELSE
       PERFORM graph_once.update_rows({{table_name}}, graph_once.pick(row_ids, updated), graph_once.pick(stored, updated), caller);
     END IF;
   END IF;
 
   -- The answer to the one write is what its triggers left.
-  IF method = 'triggered' AND created || updated IS NOT NULL THEN
+  IF method = 'ordered' AND created || updated IS NOT NULL THEN
     SELECT t.properties INTO current FROM ONLY {{table}} t, (SELECT 1 AS n) wanted
     WHERE {{is_entity_n}} AND t.id::text = ids[1]::text;
     IF NOT FOUND THEN
@@ -433,16 +446,15 @@ BEGIN
 --# end
     IF method = 'plain' THEN
       DELETE FROM ONLY {{table}} t WHERE t.ctid = ANY (row_ids);
-      GET DIAGNOSTICS i = ROW_COUNT;
-      PERFORM graph_once.check_count(i, cardinality(deleted));
+      GET DIAGNOSTICS row_total = ROW_COUNT;
+      PERFORM graph_once.check_count(row_total, cardinality(deleted));
     ELSE
       PERFORM graph_once.delete_rows({{table_name}}, row_ids, caller);
     END IF;
   END IF;
 
   -- Record.
-  IF method IN ('customized', 'triggered') AND row_security_active({{table_name}}::regclass) THEN
-    bound_role := current_user;
+  IF bound_role IS NOT NULL THEN
     PERFORM graph_once.forget_hidden_receipts(graph_once.pick(claims, created || deleted));
   END IF;
   IF corrected IS NOT NULL THEN

@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION {{write_one}}(
   caller text[] DEFAULT graph_once.caller_settings()
 ) RETURNS text LANGUAGE plpgsql
 SET extra_float_digits = 3 SET lock_timeout = '30s'
-SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $write_one$
 #variable_conflict use_variable
 DECLARE

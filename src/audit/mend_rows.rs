@@ -11,7 +11,7 @@ use crate::db::{Call, Rows, Step, wait_millis};
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::schema::table::LabelTable;
-use crate::schema::{begin_alone, commit_ddl};
+use crate::schema::{begin_alone, commit_ddl, heap};
 use crate::value::Label;
 
 /// Each batch scans its tables, so there are few. Guarded writers wait for one, so none is huge.
@@ -22,6 +22,8 @@ fn batches<T>(items: &[T]) -> impl Iterator<Item = &[T]> {
 pub(super) struct RowMender<'a> {
     pub graph: &'a Graph,
     pub repaired: &'a mut Repaired,
+    /// Ids that several vertices still have.
+    pub ambiguous_vertices: Vec<i64>,
 }
 
 impl RowMender<'_> {
@@ -41,13 +43,25 @@ impl RowMender<'_> {
             let done = self.under_claims("separate_ids", table, ids).await?;
             self.repaired.renumbered += count(&done, "renumbered")?;
         }
+        if !table.is_edge {
+            self.ambiguous_vertices.extend(SharedIds::find(&self.graph.engine().db, table, label).await?.ids());
+        }
         Ok(())
     }
 
-    /// Leaves the keys that have a row whose id is still shared, as its edges may be another's.
+    /// Leaves the keys that have a row whose id is still shared, as its edges may be another's, and edges that end at such an id.
     pub async fn merge_keys(&mut self, table: &LabelTable, label: &Label) -> Result<()> {
         let db = &self.graph.engine().db;
-        let shared: HashSet<_> = SharedIds::find(db, table, Some(label)).await?.ids().collect();
+        let mut shared: HashSet<_> = SharedIds::find(db, table, Some(label)).await?.ids().collect();
+        if table.is_edge && !self.ambiguous_vertices.is_empty() {
+            let ends = "ANY ($1::text[]::graphid[])";
+            let edges = format!(
+                "SELECT ARRAY(SELECT id::text::bigint FROM ONLY {} WHERE start_id = {ends} OR end_id = {ends})",
+                table.name()
+            );
+            let edges = Call::new(edges).bind(Type::INT8_ARRAY, &self.ambiguous_vertices);
+            shared.extend(heap::scan(db, &edges).await?.value::<Vec<i64>>()?);
+        }
         let mut groups = Duplicates::find(db, table, label).await?.groups;
         groups.retain(|ids| !ids.iter().any(|id| shared.contains(id)));
         for groups in batches(&groups) {
@@ -79,6 +93,8 @@ impl RowMender<'_> {
         let steps: Vec<_> = calls.iter().map(Step::Call).collect();
         let attempt = || async {
             let mut session = begin_alone(&engine.db, &subject).await?.without_reply_timeout();
+            let limit_silence = engine.heartbeat.start(&mut session);
+            session.script(&limit_silence).await?;
             let done = session.run(&steps).await?.pop().unwrap_or_default();
             commit_ddl(session).await.map(|()| done)
         };

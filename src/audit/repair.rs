@@ -86,7 +86,11 @@ impl Admin {
             }
             if let Some(opened) = opened.filter(|_| tables.iter().any(|audited| audited.has(OF_ROWS))) {
                 self.make_way_for_moved_edges(&mut tables).await?;
-                mend_rows(RowMender { graph: &opened, repaired: &mut repaired }, &tables).await?;
+                mend_rows(
+                    RowMender { graph: &opened, repaired: &mut repaired, ambiguous_vertices: Vec::new() },
+                    &tables,
+                )
+                .await?;
             }
             for audited in &tables {
                 self.finish_indexes(audited).await?;

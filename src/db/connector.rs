@@ -55,14 +55,19 @@ impl Connector {
 impl deadpool_postgres::Connect for Connector {
     fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), Error>> {
         Box::pin(async {
-            let (runtime, mut dial) = (self.runtime.handle(), pin!(self.dialer.dial()));
-            // A socket belongs to the runtime that is current when it is opened.
-            let (client, connection) = poll_fn(|context| {
-                let _current = runtime.enter();
-                dial.poll_unpin(context)
-            })
-            .await?;
-            Ok((client, runtime.spawn(self.clone().drive(connection))))
+            loop {
+                let (runtime, mut dial) = (self.runtime.handle(), pin!(self.dialer.dial()));
+                // A socket belongs to the runtime that is current when it is opened.
+                let (client, connection) = poll_fn(|context| {
+                    let _current = runtime.enter();
+                    dial.poll_unpin(context)
+                })
+                .await?;
+                // Again if all has moved meanwhile.
+                if runtime.id() == self.runtime.handle().id() {
+                    return Ok((client, runtime.spawn(self.clone().drive(connection))));
+                }
+            }
         })
     }
 }

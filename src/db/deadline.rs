@@ -5,7 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use postgres_types::Type;
@@ -18,36 +18,30 @@ use crate::error::{ErrorKind, Result};
 const LOOK_PAUSE: Duration = Duration::from_millis(50);
 const LOOK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Names a transaction to other connections, also behind a pooler: an advisory lock that only it holds.
-#[derive(Clone, Copy)]
-pub(crate) struct Tag(i64);
+/// Not from the thread's generator, which programs seed.
+static TAGS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-impl Tag {
-    pub fn random() -> Self {
-        // Not from the thread's generator, which programs seed.
-        Self((RandomState::new().hash_one(()) >> 1) as i64)
-    }
-
-    /// Must run in the transaction before its statements that wait.
-    pub fn sql(self) -> String {
-        format!("SELECT pg_catalog.pg_advisory_xact_lock_shared({});", self.0)
-    }
-
-    async fn cancel_if_waiting(self, spare: &mut Session<'_>) -> bool {
-        let cancel = Call::new(include_str!("../../sql/statements/cancel_wait.sql")).bind(Type::INT8, self.0);
-        matches!(timeout(LOOK_TIMEOUT, spare.call(&cancel)).await, Ok(Ok(rows)) if !rows.0.is_empty())
-    }
+async fn cancel_if_waiting(spare: &mut Session<'_>, tag: i64) -> bool {
+    let cancel = Call::new(include_str!("../../sql/statements/cancel_wait.sql")).bind(Type::INT8, tag);
+    matches!(timeout(LOOK_TIMEOUT, spare.call(&cancel)).await, Ok(Ok(rows)) if !rows.0.is_empty())
 }
 
 impl Session<'_> {
-    /// Like `run`, in the transaction that has `tag`. Past `wait`, waiting for any lock makes it `Busy`.
-    pub async fn run_within(
-        &mut self,
-        db: &Arc<Db>,
-        tag: Tag,
-        steps: &[Step<'_>],
-        wait: Duration,
-    ) -> Result<Vec<Rows>> {
+    /// Names the transaction to other connections, also behind a pooler, as an advisory lock that only it holds.
+    ///
+    /// It is the same for each use of one connection, so that a transaction never holds many.
+    fn tag(&self) -> i64 {
+        (TAGS.hash_one(self.client().ok().map(std::ptr::from_ref)) >> 1) as i64
+    }
+
+    /// Must run in the transaction before `run_within`.
+    pub fn tag_sql(&self) -> String {
+        format!("SELECT pg_catalog.pg_advisory_xact_lock_shared({});", self.tag())
+    }
+
+    /// Like `run`. Past `wait`, waiting for any lock makes it `Busy`.
+    pub async fn run_within(&mut self, db: &Arc<Db>, steps: &[Step<'_>], wait: Duration) -> Result<Vec<Rows>> {
+        let tag = self.tag();
         // A large batch spends its time working. It is allowed a second for each megabyte.
         let work = Duration::from_micros(steps.iter().map(Step::size).sum::<usize>() as u64);
         let mut run = pin!(self.run_patiently(steps, wait.saturating_sub(db.timeouts.connection)));
@@ -62,7 +56,7 @@ impl Session<'_> {
                 result = &mut run => break result,
                 // Seen to its end, so that no cancel can reach the transaction's next call.
                 spare = next_look => if let Ok(mut spare) = spare {
-                    has_cancelled |= tag.cancel_if_waiting(&mut spare).await;
+                    has_cancelled |= cancel_if_waiting(&mut spare, tag).await;
                 }
             }
             pause = LOOK_PAUSE;

@@ -16,7 +16,6 @@ mod tls;
 pub(crate) mod url;
 
 pub(crate) use call::{Call, Rows};
-pub(crate) use deadline::Tag;
 pub(crate) use heartbeat::Heartbeat;
 pub(crate) use listen::{Hint, Hints};
 pub(crate) use pool::{Db, Timeouts};

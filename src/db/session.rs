@@ -77,7 +77,7 @@ impl<'a> Session<'a> {
         matches!(&self.link, Link::Pooled(connection) if connection.is_busy)
     }
 
-    fn client(&self) -> Result<&Client> {
+    pub(super) fn client(&self) -> Result<&Client> {
         let client = match &self.link {
             Link::Pooled(connection) => connection.object().map(|object| -> &Client { object }),
             Link::Borrowed(client) => Some(*client),

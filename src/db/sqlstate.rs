@@ -23,6 +23,10 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
             (ErrorKind::KeyReused, "this request was applied before, and row security hides its response")
         }
         "55P03" => (ErrorKind::Busy, "another transaction held a lock for the whole wait; try again later"),
+        // A statement's later waits, which begin too late for `lock_timeout` to come first.
+        "57014" if context.contains("graph_once") && shows_wait_for_row(context) => {
+            (ErrorKind::Busy, "another transaction held a lock until the statement's time ran out; try again later")
+        }
         "42P01" | "42883" if error.message().contains("graph_once:") => {
             (ErrorKind::Setup, "the label or its graph was dropped; connect and declare it again")
         }
@@ -35,6 +39,17 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
         code if is_fatal || code.starts_with("08") => (ErrorKind::Connection, "the server closed the connection"),
         _ => (ErrorKind::Server, "the server refused a statement"),
     }
+}
+
+/// The words of a context depend on the server's language. What it names does not: our statement, or a row as `(0,1)`.
+fn shows_wait_for_row(context: &str) -> bool {
+    let is_ctid = |text: &str| {
+        text.split_once(',').is_some_and(|(page, item)| [page, item].iter().all(|it| it.parse::<u32>().is_ok()))
+    };
+    let innermost = context.lines().next().unwrap_or_default();
+    context.contains("graph_once.claims")
+        || context.contains("graph_once.give_way")
+        || innermost.split(['(', ')']).any(is_ctid)
 }
 
 /// A data exception quotes the value that it stumbled on.

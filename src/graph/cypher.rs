@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::cypher_text::{Outline, dollar_quote, outline};
-use super::tx::Manner;
+use super::tx::Risk;
 use super::{Graph, GraphTx};
 use crate::db::{Call, Rows, Step};
 use crate::error::{Error, Result};
@@ -125,7 +125,7 @@ impl<'a> Query<'a> {
             tx.note_unguarded_write();
         }
         tx.note_traversal();
-        tx.call_in(Manner::Risky, &self.call).await
+        tx.call_with(Risk::Crashing, &self.call).await
     }
 
     fn rows(&self, reply: Result<Rows>) -> Result<Vec<Row>> {

@@ -7,11 +7,14 @@ use tracing::Span;
 
 use super::Isolation;
 use super::retry::Tries;
-use crate::db::{Call, Db, Heartbeat, Rows, Session, Step, Tag, unknown_if_lost, wait_millis};
+use crate::db::{Call, Db, Heartbeat, Rows, Session, Step, unknown_if_lost, wait_millis};
 use crate::error::{Error, Result};
 use crate::schema::Server;
 use crate::value::GraphId;
 use crate::write::Settings;
+
+/// Runs the owner's deferred constraints and triggers ahead of the commit, which nothing bounds or cancels.
+pub(super) const RUN_DEFERRED: Step<'static> = Step::Script("SET CONSTRAINTS ALL IMMEDIATE");
 
 /// A database and how to write to it. Background tasks hold this, so they keep no `Graph` alive.
 #[derive(Clone)]
@@ -66,9 +69,10 @@ impl Engine {
             // A failed transaction stays open if its COMMIT is not reached, or on AGE 1.8 fails itself.
             session.set_rollback(Some("ROLLBACK".into()));
         }
-        replies.drain(committed_after..).filter_map(Result::err).for_each(warn_not_refreshed);
+        let refreshed = replies.split_off(committed_after);
         let replies: Result<Vec<_>> = replies.into_iter().collect();
         let replies = replies.map_err(|error| unknown_if_lost(error, has_receipts))?;
+        refreshed.into_iter().filter_map(Result::err).for_each(warn_not_refreshed);
         Ok(replies.into_iter().skip(usize::from(is_wrapped)).take(steps.len()).collect())
     }
 
@@ -84,11 +88,11 @@ impl Engine {
         steps: &[Step<'_>],
         wait: Duration,
     ) -> Result<(Session<'a>, Vec<Rows>)> {
-        let tag = Tag::random();
-        let begin = self.begin_sql(&mut session, Isolation::ReadCommitted) + &tag.sql();
+        let begin = self.begin_sql(&mut session, Isolation::ReadCommitted) + &session.tag_sql();
         session.set_rollback(Some("ROLLBACK".into()));
-        let mut replies = session.run_within(&self.db, tag, &[&[Step::Script(&begin)], steps].concat(), wait).await?;
-        Ok((session, replies.split_off(1)))
+        let all = [&[Step::Script(&begin)], steps, &[RUN_DEFERRED]].concat();
+        let replies = session.run_within(&self.db, &all, wait).await?;
+        Ok((session, replies.into_iter().skip(1).take(steps.len()).collect()))
     }
 
     /// Commits the session's transaction, if the statement `check` succeeds first.

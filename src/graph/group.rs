@@ -2,11 +2,11 @@
 //!
 //! A lane takes whatever is queued, so a lone write never waits for company. A group commits in one
 //! round trip, and so may neither wait long for a lock nor run long. One that fails is split until
-//! the culprit is alone. A write that is held up, or slow, then goes on in its key's own queue,
-//! where it holds nobody else up and is not committed once its caller has gone.
+//! the culprit is alone. A write that is held up then goes on in its key's own queue, and a slow one
+//! by itself. There it holds nobody else up, and is not committed once its caller has gone.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::select_all;
 use tokio::sync::Semaphore;
@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::Engine;
 use super::queues::{Group, Job, Queues};
+use super::retry::Deadline;
 use crate::error::{Error, ErrorKind, Result};
 use crate::telemetry::measure;
 use crate::value::{Digest, GraphId};
@@ -49,6 +50,8 @@ pub(super) struct Committer {
     turns: Semaphore,
     /// And half of these may do so for the whole wait, which keeps their place in the server's queue.
     long_turns: Semaphore,
+    /// A further quarter of the pool.
+    slow_writes: Semaphore,
 }
 
 impl Committer {
@@ -56,17 +59,17 @@ impl Committer {
         let width = (engine.db.pool().status().max_size / 2).max(1);
         let most_turns = (width / 2).max(1);
         let (turns, long_turns) = (Semaphore::new(most_turns), Semaphore::new(most_turns / 2));
-        let room = Arc::new(Semaphore::new(ROOM));
-        Arc::new(Self { engine, queues: Mutex::default(), room, width, most_turns, turns, long_turns })
+        let (room, slow_writes) = (Arc::new(Semaphore::new(ROOM)), Semaphore::new(most_turns));
+        Arc::new(Self { engine, queues: Mutex::default(), room, width, most_turns, turns, long_turns, slow_writes })
     }
 
     pub async fn submit(self: &Arc<Self>, write: Write) -> Result<Written> {
-        let wait = self.engine.settings.wait_for(&[&write]);
-        let (arrived, room) = (Instant::now(), write.size().clamp(LEAST_ROOM, ROOM) as u32);
-        let Ok(Ok(room)) = timeout(wait, self.room.clone().acquire_many_owned(room)).await else {
+        let deadline = Deadline::after(self.engine.settings.wait_for(&[&write]));
+        let room = write.size().clamp(LEAST_ROOM, ROOM) as u32;
+        let Ok(Ok(room)) = timeout(deadline.wait, self.room.clone().acquire_many_owned(room)).await else {
             return Err(Error::new(ErrorKind::Busy, "more writes are queued than the server took within the wait"));
         };
-        let (job, mut replied) = Job::new(write, arrived, wait, room);
+        let (job, mut replied) = Job::new(write, deadline, room);
         self.enqueue(job);
 
         let mut nap = GROUP_WAIT;
@@ -76,7 +79,7 @@ impl Committer {
                     .map_err(|_| Error::new(ErrorKind::OutcomeUnknown, "the runtime shut down during the write"))?;
             }
             let mut queues = self.queues();
-            if arrived.elapsed() > wait {
+            if deadline.time_left().is_zero() {
                 queues.fail_overdue();
             }
             // The lanes that run may all be held up.
@@ -154,8 +157,8 @@ impl Committer {
         time_limit: Option<Duration>,
     ) -> Result<Vec<Result<Written>>> {
         let writes: Vec<_> = jobs.iter().map(|job| &job.write).collect();
-        let plan = Plan::new(&writes, &Settings { wait, ..self.engine.settings })?;
-        let (steps, graphs): (Vec<_>, _) = (plan.steps().collect(), graphs_of(&writes));
+        let plan = Plan::for_group(&writes, &Settings { wait, ..self.engine.settings })?;
+        let (steps, graphs) = (plan.steps(), graphs_of(&writes));
         let session = self.engine.db.session_within(time_left(jobs)).await?;
         plan.results(&self.engine.commit_on(session, &steps, &graphs, time_limit, false).await?)
     }
@@ -166,8 +169,8 @@ impl Committer {
         let wait = wait.min(time_left(jobs));
         let (writes, callers): (Vec<_>, Vec<_>) =
             jobs.iter_mut().map(|job| (&job.write, Box::pin(job.reply.closed()))).unzip();
-        let plan = Plan::new(&writes, &Settings { wait, ..self.engine.settings })?;
-        let steps: Vec<_> = plan.steps().collect();
+        let plan = Plan::in_call_order(&writes, &Settings { wait, ..self.engine.settings })?;
+        let steps = plan.steps();
         let (session, replies) = tokio::select! {
             biased;
             _ = select_all(callers) => return Ok(None),
@@ -194,8 +197,21 @@ impl Committer {
 
     fn recover_from_slow(self: &Arc<Self>, mut jobs: Vec<Job>) {
         // That time went on work, and not on waiting.
-        jobs.iter_mut().for_each(|job| job.deadline += self.group_time());
-        if jobs.len() > 1 { self.split(jobs, false) } else { jobs.into_iter().for_each(|job| self.queue_by_claim(job)) }
+        jobs.iter_mut().for_each(|job| job.deadline.at += self.group_time());
+        if jobs.len() > 1 {
+            return self.split(jobs, false);
+        }
+        self.engine.db.spawn(self.clone().run_slow(jobs));
+    }
+
+    async fn run_slow(self: Arc<Self>, mut jobs: Vec<Job>) {
+        let Ok(_permit) = timeout(time_left(&jobs), self.slow_writes.acquire()).await else {
+            return jobs.into_iter().for_each(Job::fail);
+        };
+        match self.commit_patiently(&mut jobs, Duration::MAX).await {
+            Ok(results) => answer(jobs, results.unwrap_or_default()),
+            Err(error) => self.recover(jobs, &error),
+        }
     }
 
     fn split(self: &Arc<Self>, mut jobs: Vec<Job>, was_held: bool) {
@@ -270,7 +286,7 @@ fn answer(jobs: Vec<Job>, results: Vec<Result<Written>>) {
 }
 
 fn time_left(jobs: &[Job]) -> Duration {
-    jobs.iter().map(Job::time_left).min().unwrap_or_default()
+    jobs.iter().map(|job| job.deadline.time_left()).min().unwrap_or_default()
 }
 
 fn have_one_claim(jobs: &[Job]) -> bool {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::transact::Aborted;
-use super::tx::Manner;
+use super::tx::Risk;
 use super::{Graph, GraphTx};
 use crate::db::{Call, wait_millis};
 use crate::error::{Error, ErrorKind, Result};
@@ -175,7 +175,7 @@ impl GraphTx<'_> {
             .bind(Type::UUID, request.receipt)
             .bind(Type::UUID, request.fingerprint)
             .bind(Type::INT4, wait_millis(request.settings.wait));
-        let mut receipt = self.call_in(Manner::Waiting(request.settings.wait), &claim).await?;
+        let mut receipt = self.call_with(Risk::Waiting(request.settings.wait), &claim).await?;
         let Some(receipt) = receipt.0.pop() else { return Ok(None) };
         let reused = match receipt.try_get("is_same_input")? {
             Some(true) => None,

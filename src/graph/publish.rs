@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use postgres_types::Type;
 use serde::Serialize;
 
-use super::tx::Manner;
+use super::tx::Risk;
 use super::{Engine, Graph, GraphTx};
 use crate::db::{Call, Rows, Step, wait_millis};
 use crate::error::{Error, ErrorKind, Result};
@@ -157,7 +157,7 @@ impl GraphTx<'_> {
 
     async fn send_drafts_within(&mut self, drafts: &[Draft], wait: Duration) -> Result<Vec<Published>> {
         let publication = Publication::new(drafts, wait, self.graph.engine().settings.retention)?;
-        publication.results(&self.run(&publication.steps(), Manner::Waiting(wait)).await?)
+        publication.results(&self.run(&publication.steps(), Risk::Waiting(wait)).await?)
     }
 
     /// Moves this graph's cursor for an outside stream, such as a Kafka partition, forward to `position`.
@@ -180,7 +180,7 @@ impl GraphTx<'_> {
             let wait = self.graph.engine().settings.wait;
             let call = call.bind(Type::INT8, position).bind(Type::INT4, wait_millis(wait));
             self.note_unguarded_write();
-            let previous = self.call_in(Manner::Waiting(wait), &call).await?.value()?;
+            let previous = self.call_with(Risk::Waiting(wait), &call).await?.value()?;
             Ok(Advance { moved: previous < Some(position), previous })
         };
         operation.run(advance).await

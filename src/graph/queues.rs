@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tracing::Span;
 
 use super::Engine;
-use super::retry::Tries;
+use super::retry::{Deadline, Tries};
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::Digest;
 use crate::write::{Write, Written};
@@ -23,8 +23,7 @@ pub(super) struct Job {
     pub write: Write,
     pub reply: oneshot::Sender<Result<Written>>,
     pub arrived: Instant,
-    pub deadline: Instant,
-    wait: Duration,
+    pub deadline: Deadline,
     tries: Tries,
     last_error: Option<Error>,
     span: Span,
@@ -34,17 +33,12 @@ pub(super) struct Job {
 impl Job {
     pub fn new(
         write: Write,
-        arrived: Instant,
-        wait: Duration,
+        deadline: Deadline,
         room: OwnedSemaphorePermit,
     ) -> (Self, oneshot::Receiver<Result<Written>>) {
         let (reply, replied) = oneshot::channel();
-        let (deadline, tries, span) = (arrived + wait, Tries::default(), Span::current());
-        (Self { write, reply, arrived, deadline, wait, tries, last_error: None, span, _room: room }, replied)
-    }
-
-    pub fn time_left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
+        let (arrived, tries, span) = (Instant::now(), Tries::default(), Span::current());
+        (Self { write, reply, arrived, deadline, tries, last_error: None, span, _room: room }, replied)
     }
 
     pub fn answer(self, result: Result<Written>) {
@@ -52,7 +46,7 @@ impl Job {
         let _ = self.reply.send(result);
     }
 
-    fn fail(mut self) {
+    pub fn fail(mut self) {
         let never_tried = || Error::new(ErrorKind::Busy, "the write stayed queued behind others for the whole wait");
         let error = self.tries.give_up(self.last_error.take().unwrap_or_else(never_tried));
         self.answer(Err(error));
@@ -61,7 +55,7 @@ impl Job {
     /// The job, if it has time to try again after `busy`. Otherwise that is its answer.
     pub fn unless_overdue(mut self, busy: &Error) -> Option<Self> {
         self.last_error = Some(busy.clone());
-        if self.time_left().is_zero() {
+        if !self.deadline.outlasts(busy) {
             self.fail();
             return None;
         }
@@ -70,10 +64,7 @@ impl Job {
 
     /// The job and the pause before its next try, if `error` allows one. Otherwise that is its answer.
     pub fn unless_final(mut self, error: Error, engine: &Engine) -> Option<(Self, Duration)> {
-        // Losing a connection can take longer than the wait by itself.
-        if error.kind() != ErrorKind::Conflict {
-            self.deadline = Instant::now() + self.wait;
-        }
+        self.deadline.allow_for(&error);
         self.last_error = Some(error.clone());
         match self.tries.after(error, engine, &self.span) {
             Ok(pause) => Some((self, pause)),
@@ -85,7 +76,7 @@ impl Job {
     }
 
     fn is_overdue(&self, now: Instant) -> bool {
-        now > self.deadline + LEAST_PATIENCE.saturating_sub(self.wait)
+        now > self.deadline.at + LEAST_PATIENCE.saturating_sub(self.deadline.wait)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The reads of `GraphTx` and `Graph`.
 
-use super::tx::Manner;
+use super::tx::Risk;
 use super::{Graph, GraphTx};
 use crate::db::{Rows, Step};
 use crate::error::Result;
@@ -91,7 +91,7 @@ impl GraphTx<'_> {
 
     async fn read(&mut self, steps: &[Step<'_>], is_locking: bool) -> Result<Vec<Rows>> {
         let wait = self.graph.engine().settings.wait;
-        self.run(steps, if is_locking { Manner::Waiting(wait) } else { Manner::Plain }).await
+        self.run(steps, if is_locking { Risk::Waiting(wait) } else { Risk::None }).await
     }
 }
 

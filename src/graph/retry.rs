@@ -64,6 +64,35 @@ impl Tries {
     }
 }
 
+/// When a call that commits by itself is to stop waiting.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline {
+    pub wait: Duration,
+    pub at: Instant,
+}
+
+impl Deadline {
+    pub fn after(wait: Duration) -> Self {
+        Self { wait, at: Instant::now() + wait }
+    }
+
+    pub fn time_left(self) -> Duration {
+        self.at.saturating_duration_since(Instant::now())
+    }
+
+    /// Whether `error` ended a wait early, as a group's limit or the server's `statement_timeout` does.
+    pub fn outlasts(self, error: &Error) -> bool {
+        error.kind() == ErrorKind::Busy && !self.time_left().is_zero()
+    }
+
+    /// Losing a connection can take longer than the wait by itself, so the next try gets a new one.
+    pub fn allow_for(&mut self, error: &Error) {
+        if matches!(error.kind(), ErrorKind::Connection | ErrorKind::OutcomeUnknown) {
+            *self = Self::after(self.wait);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

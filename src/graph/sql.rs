@@ -4,7 +4,7 @@ use postgres_types::ToSql;
 use tokio_postgres::{Client, Row};
 
 use super::GraphTx;
-use super::tx::Manner;
+use super::tx::Risk;
 use crate::db::final_if_crashed;
 use crate::error::Result;
 
@@ -61,7 +61,7 @@ impl Sql<'_, '_> {
         let operation = self.0.graph.operation("sql");
         let run = async {
             self.0.note_sql();
-            self.0.run(&[], Manner::Plain).await?;
+            self.0.run(&[], Risk::None).await?;
             let call = self.0.underway();
             let result = call.tx.session.drive(statement).await;
             call.finish();

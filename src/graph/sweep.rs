@@ -61,15 +61,14 @@ pub(crate) async fn sweep(engine: &Engine) -> Result<Swept> {
 async fn sweep_all(engine: &Engine, compares_graphs: bool) -> Result<Swept> {
     let all = async {
         let mut swept = Swept::default();
-        if compares_graphs {
-            release_abandoned_claims(engine, &mut swept).await?;
-        }
+        // The longest step, whose failure must not keep the rest from expiring.
+        let compared = if compares_graphs { release_abandoned_claims(engine, &mut swept).await } else { Ok(()) };
         let expired = Call::new("SELECT * FROM graph_once.sweep_expired($1)").bind(Type::INT4, BATCH);
         while swept.add(run_batch(engine, &expired).await?.first()?)? {}
         sweep_dropped_labels(engine, &mut swept).await?;
         swept.messages = trim_log(engine).await?;
         engine.db.call(&Call::new("UPDATE graph_once.sweeps SET finished_at = now()")).await?;
-        Ok(swept)
+        compared.map(|()| swept)
     };
     Operation::start("sweep", "").run(all).await
 }

@@ -1,11 +1,11 @@
 //! The ways to get a `GraphTx`.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio_postgres::Transaction;
 use tracing::Span;
 
-use super::retry::Tries;
+use super::retry::{Deadline, Tries};
 use super::{Graph, GraphTx};
 use crate::db::{Call, Session};
 use crate::error::{Error, ErrorKind, Result};
@@ -84,30 +84,25 @@ impl Graph {
         wait: Duration,
         call: impl Fn(GraphTx<'static>, Duration) -> F,
     ) -> Result<T> {
-        let (mut tries, mut deadline) = (Tries::default(), Instant::now() + wait);
+        let (mut tries, mut deadline) = (Tries::default(), Deadline::after(wait));
         loop {
-            let time_left = || deadline.saturating_duration_since(Instant::now());
             let attempt = async {
-                let session = self.engine().db.session_within(time_left()).await?;
-                let (value, mut tx) =
-                    call(GraphTx::new(self, session, Some(Isolation::ReadCommitted)), time_left()).await;
+                let session = self.engine().db.session_within(deadline.time_left()).await?;
+                let mut tx = GraphTx::new(self, session, Some(Isolation::ReadCommitted));
+                tx.is_one_call = true;
+                let (value, mut tx) = call(tx, deadline.time_left()).await;
                 let value = value?;
                 tx.end_with_commit().await.map(|()| value)
             };
-            let error = match attempt.await {
+            let pause = match attempt.await {
                 Ok(value) => return Ok(value),
-                // The server's `statement_timeout` cut the wait short.
-                Err(error) if error.sqlstate() == Some("55P03") && !time_left().is_zero() => {
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                    continue;
+                Err(error) if deadline.outlasts(&error) => Duration::from_millis(1),
+                Err(error) => {
+                    deadline.allow_for(&error);
+                    tries.after(error, self.engine(), &Span::current())?
                 }
-                Err(error) => error,
             };
-            // Losing a connection can take longer than the wait by itself.
-            if error.kind() != ErrorKind::Conflict {
-                deadline = Instant::now() + wait;
-            }
-            tokio::time::sleep(tries.after(error, self.engine(), &Span::current())?).await;
+            tokio::time::sleep(pause).await;
         }
     }
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::engine::RUN_DEFERRED;
 use super::{Graph, Isolation};
-use crate::db::{Call, Rows, Session, Step, Tag};
+use crate::db::{Call, Rows, Session, Step};
 use crate::error::{Error, ErrorKind, Result};
 use crate::write::{Repeat, Write};
 
@@ -28,8 +29,8 @@ pub struct GraphTx<'a> {
     /// `None` inside the caller's own transaction.
     isolation: Option<Isolation>,
     is_open: bool,
-    /// Set once a call may have waited for a lock.
-    tag: Option<Tag>,
+    /// Whether it holds the tag by which a call that waits too long is found.
+    is_tagged: bool,
     /// Statements that need no answer of their own, and so travel with the next call.
     pending: String,
     failure: Option<Error>,
@@ -38,18 +39,20 @@ pub struct GraphTx<'a> {
     /// Whether this connection may have cached paths that a rollback would make wrong.
     has_read_own_writes: bool,
     has_run_sql: bool,
+    /// Its one call is all that it will commit.
+    pub(super) is_one_call: bool,
     repeat: Repeat,
     pub(super) once_depth: u32,
 }
 
 /// What a call's statements may do besides their work.
 #[derive(Clone, Copy)]
-pub(super) enum Manner {
-    Plain,
+pub(super) enum Risk {
+    None,
     /// Wait for locks, for this long in all.
     Waiting(Duration),
     /// Crash the server, as some Cypher does.
-    Risky,
+    Crashing,
 }
 
 /// Part of a transaction that can be undone alone.
@@ -88,13 +91,14 @@ impl<'a> GraphTx<'a> {
             graph: graph.clone(),
             session,
             isolation,
-            tag: None,
+            is_tagged: false,
             is_open: isolation.is_none(),
             pending: String::new(),
             failure: None,
             has_written: false,
             has_read_own_writes: false,
             has_run_sql: false,
+            is_one_call: false,
             repeat: Repeat::default(),
             once_depth: 0,
         }
@@ -168,7 +172,7 @@ impl<'a> GraphTx<'a> {
     }
 
     /// Runs `steps` in one round trip, after whatever was pending. Any error fails the transaction.
-    pub(super) async fn run(&mut self, steps: &[Step<'_>], manner: Manner) -> Result<Vec<Rows>> {
+    pub(super) async fn run(&mut self, steps: &[Step<'_>], risk: Risk) -> Result<Vec<Rows>> {
         self.check_usable()?;
         let mut pending = std::mem::take(&mut self.pending);
         if let Some(isolation) = self.isolation.filter(|_| !self.is_open) {
@@ -176,33 +180,35 @@ impl<'a> GraphTx<'a> {
             self.is_open = true;
             self.session.set_rollback(Some(self.undo_sql("ROLLBACK")));
         }
-        if matches!(manner, Manner::Waiting(_)) && self.tag.is_none() {
-            pending.push_str(&self.tag.insert(Tag::random()).sql());
+        if matches!(risk, Risk::Waiting(_)) && !self.is_tagged {
+            pending.push_str(&self.session.tag_sql());
+            self.is_tagged = true;
         }
         let before = (!pending.is_empty()).then_some(Step::Script(&pending));
-        let all: Vec<_> = before.into_iter().chain(steps.iter().copied()).collect();
+        let after = (self.is_one_call && matches!(risk, Risk::Waiting(_))).then_some(RUN_DEFERRED);
+        let all: Vec<_> = before.into_iter().chain(steps.iter().copied()).chain(after).collect();
 
         let call = self.underway();
-        let Self { session, graph, tag, .. } = &mut *call.tx;
+        let Self { session, graph, .. } = &mut *call.tx;
         // Boxed, or callers' futures nest deeper than the compiler allows.
         let replies = Box::pin(async {
-            match (manner, *tag) {
-                (Manner::Waiting(wait), Some(tag)) => session.run_within(&graph.engine().db, tag, &all, wait).await,
-                (Manner::Risky, _) => session.run_risky(&all).await,
-                _ => session.run(&all).await,
+            match risk {
+                Risk::None => session.run(&all).await,
+                Risk::Waiting(wait) => session.run_within(&graph.engine().db, &all, wait).await,
+                Risk::Crashing => session.run_risky(&all).await,
             }
         })
         .await;
         call.finish();
-        Ok(self.fail_on(replies)?.split_off(all.len() - steps.len()))
+        Ok(self.fail_on(replies)?.into_iter().skip(usize::from(before.is_some())).take(steps.len()).collect())
     }
 
-    pub(super) async fn call_in(&mut self, manner: Manner, call: &Call) -> Result<Rows> {
-        Ok(self.run(&[Step::Call(call)], manner).await?.pop().unwrap_or_default())
+    pub(super) async fn call_with(&mut self, risk: Risk, call: &Call) -> Result<Rows> {
+        Ok(self.run(&[Step::Call(call)], risk).await?.pop().unwrap_or_default())
     }
 
     pub(crate) async fn call(&mut self, call: &Call) -> Result<Rows> {
-        self.call_in(Manner::Plain, call).await
+        self.call_with(Risk::None, call).await
     }
 
     /// Notes a statement that keeps no receipt, and may change the graph.
@@ -257,8 +263,8 @@ impl<'a> GraphTx<'a> {
             Block::Savepoint => "ROLLBACK TO graph_once; RELEASE graph_once",
         };
         // The block may have taken the tag, which then goes with it.
-        self.tag = None;
-        let undone = self.run(&[Step::Script(&self.undo_sql(rollback))], Manner::Plain).await;
+        self.is_tagged = false;
+        let undone = self.run(&[Step::Script(&self.undo_sql(rollback))], Risk::None).await;
         if undone.is_ok() && matches!(block, Block::Whole) {
             self.is_open = false;
             self.session.set_rollback(None);

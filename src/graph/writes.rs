@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::tx::Manner;
+use super::tx::{Block, Risk};
 use super::{Graph, GraphTx};
 use crate::error::{Error, Result};
 use crate::telemetry::{Operation, count};
@@ -135,8 +135,17 @@ impl GraphTx<'_> {
     }
 
     async fn send_each(&mut self, writes: &[&Write], wait: Duration) -> Result<Vec<Result<Written>>> {
-        let plan = Plan::new(writes, &Settings { wait, ..self.graph.engine().settings })?;
-        let replies = self.run(&plan.steps().collect::<Vec<_>>(), Manner::Waiting(wait)).await?;
+        let settings = Settings { wait, ..self.graph.engine().settings };
+        let mut plan = Plan::regrouped(writes, &settings)?;
+        let mut replies = self.run(&plan.steps(), Risk::Waiting(wait)).await?;
+        if self.fail_on(plan.was_ruled_out(&replies))? {
+            if self.is_one_call {
+                // Its constraints are no longer deferred.
+                self.undo_block(Block::Whole).await;
+            }
+            plan = Plan::in_call_order(writes, &settings)?;
+            replies = self.run(&plan.steps(), Risk::Waiting(wait)).await?;
+        }
         let results = self.fail_on(plan.results(&replies))?;
         self.note_writes(writes, results.iter().all(|result| result.as_ref().is_ok_and(|written| written.replayed)));
         Ok(results)

@@ -14,6 +14,7 @@ use crate::value::{Digest, GraphId};
 const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/lives.sql"),
     include_str!("../../sql/functions/keys.sql"),
+    include_str!("../../sql/functions/waits.sql"),
     include_str!("../../sql/functions/tables.sql"),
     include_str!("../../sql/functions/claims.sql"),
     include_str!("../../sql/functions/receipts.sql"),

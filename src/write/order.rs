@@ -17,17 +17,34 @@ struct Touched {
     as_stub: usize,
 }
 
+/// Which writes may share a statement.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    /// Any of one kind, where none overtakes a write to its own entity or endpoints.
+    Regrouped,
+    /// Only neighbors.
+    AsCalled,
+}
+
 /// The statements in the order to run them, each as indexes into `writes`.
 ///
 /// A statement has one label and one kind of write, sorted into lock order.
-pub(super) fn into_statements(writes: &[&Write]) -> Vec<Vec<usize>> {
+pub(super) fn into_statements(writes: &[&Write], order: Order) -> Vec<Vec<usize>> {
     if writes.len() == 1 {
         return vec![vec![0]];
     }
     let mut statements: Vec<Vec<usize>> = Vec::new();
-    for mut group in into_groups(writes) {
-        group.sort_by_cached_key(|&index| writes[index].key.claim);
-        statements.extend(cut(&group, |index| writes[index].size()));
+    for mut group in into_groups(writes, order) {
+        let sort = |indexes: &mut Vec<usize>| indexes.sort_by_cached_key(|&index| writes[index].key.claim);
+        // Sorted as a whole, the pieces take their claims in lock order by themselves.
+        if order == Order::Regrouped {
+            sort(&mut group);
+        }
+        let mut pieces = cut(&group, |index| writes[index].size());
+        if order == Order::AsCalled {
+            pieces.iter_mut().for_each(sort);
+        }
+        statements.extend(pieces);
     }
     statements
 }
@@ -50,7 +67,7 @@ pub(super) fn cut(indexes: &[usize], size: impl Fn(usize) -> usize) -> Vec<Vec<u
 }
 
 /// Each write joins the latest group of its kind, unless that would run it before one it depends on.
-fn into_groups(writes: &[&Write]) -> Vec<Vec<usize>> {
+fn into_groups(writes: &[&Write], order: Order) -> Vec<Vec<usize>> {
     let mut groups: Vec<Vec<usize>> = Vec::new();
     let mut latest_of_kind = HashMap::new();
     let mut touched: HashMap<Digest, Touched> = HashMap::with_capacity(writes.len());
@@ -71,6 +88,10 @@ fn into_groups(writes: &[&Write]) -> Vec<Vec<usize>> {
         // A repeat finds the first one's receipt only from a later statement.
         if let Some(group) = write.receipt.and_then(|receipt| receipts.get(&receipt.key)) {
             earliest = earliest.max(group + 1);
+        }
+
+        if order == Order::AsCalled {
+            earliest = earliest.max(groups.len().saturating_sub(1));
         }
 
         let kind = (write.key.label.id, write.upsert.is_some(), write.creates_endpoints);
@@ -118,6 +139,6 @@ mod tests {
             }
         }
         let writes: Vec<_> = batch.writes.iter().flatten().collect();
-        assert_eq!(into_statements(&writes).iter().map(Vec::len).collect::<Vec<_>>(), [100; 3]);
+        assert_eq!(into_statements(&writes, Order::Regrouped).iter().map(Vec::len).collect::<Vec<_>>(), [100; 3]);
     }
 }

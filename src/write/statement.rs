@@ -1,12 +1,11 @@
-//! Binds writes to their labels' write functions, and pairs each answer with its write.
+//! Binds writes to their label's write function.
 
 use std::time::Duration;
 
 use postgres_types::Type;
 
-use super::lock::Locks;
-use super::{Write, Written, answer, order};
-use crate::db::{Call, Rows, Step, wait_millis};
+use super::Write;
+use crate::db::{Call, wait_millis};
 use crate::error::{Error, Result};
 use crate::value::{Identity, encode_object};
 
@@ -57,49 +56,6 @@ impl Settings {
     }
 }
 
-/// The calls that carry out some writes, all in one round trip.
-pub(crate) struct Plan<'a> {
-    writes: &'a [&'a Write],
-    statements: Vec<Vec<usize>>,
-    /// Any that take locks, then one for each statement.
-    calls: Vec<Call>,
-}
-
-impl<'a> Plan<'a> {
-    pub fn new(writes: &'a [&'a Write], settings: &Settings) -> Result<Self> {
-        let statements = order::into_statements(writes);
-        let mut calls = Locks::ahead_of(&statements, writes).map_or_else(Vec::new, |locks| {
-            locks.into_calls(settings, writes.iter().map(|write| write.receipt.map(|it| it.key)).collect())
-        });
-        for statement in &statements {
-            calls.push(write_call(writes, statement, settings)?);
-        }
-        Ok(Self { writes, statements, calls })
-    }
-
-    pub fn steps(&self) -> impl ExactSizeIterator<Item = Step<'_>> {
-        self.calls.iter().map(Step::Call)
-    }
-
-    /// One result for each write, in their order, from the replies to `steps`.
-    pub fn results(&self, replies: &[Rows]) -> Result<Vec<Result<Written>>> {
-        let mut answers = vec![None; self.writes.len()];
-        for (statement, reply) in self.statements.iter().rev().zip(replies.iter().rev()) {
-            for row in &reply.0 {
-                let (part, texts): (Option<Vec<i32>>, Vec<Option<&str>>) = (row.try_get(0)?, row.try_get(1)?);
-                for (n, text) in texts.into_iter().enumerate() {
-                    let place = part.as_ref().map_or(Some(n), |part| usize::try_from(part.get(n)? - 1).ok());
-                    let index = place.and_then(|place| statement.get(place)).ok_or_else(answer::malformed)?;
-                    answers[*index] = text;
-                }
-            }
-        }
-        let result =
-            |(text, write): (Option<&str>, &&Write)| Ok(answer::to_write(text.ok_or_else(answer::malformed)?, write));
-        answers.into_iter().zip(self.writes).map(result).collect()
-    }
-}
-
 /// The distinct endpoints of some edges, in lock order.
 pub(super) struct Endpoints<'a>(pub Vec<&'a Identity>);
 
@@ -120,8 +76,8 @@ impl<'a> Endpoints<'a> {
     }
 }
 
-/// `statement` has indexes into `all`.
-fn write_call(all: &[&Write], statement: &[usize], settings: &Settings) -> Result<Call> {
+/// `statement` has indexes into `all`. `condition` is SQL that ends the call.
+pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Settings, condition: &str) -> Result<Call> {
     let writes: &[_] = &statement.iter().map(|&index| all[index]).collect::<Vec<_>>();
     let Some(first) = writes.first() else { return Err(Error::invalid("a statement has no write")) };
     let mut entities: Vec<&Identity> = Vec::with_capacity(writes.len());
@@ -137,7 +93,7 @@ fn write_call(all: &[&Write], statement: &[usize], settings: &Settings) -> Resul
     let label = &first.key.label;
     if let ([write], Some(props)) = (writes, first.plain_vertex_props()) {
         return Ok(Call::new(format!(
-            "SELECT NULL::integer[], ARRAY[{}($1, $2, $3, $4, $5, $6, $7, $8)]",
+            "SELECT NULL::integer[], ARRAY[{}($1, $2, $3, $4, $5, $6, $7, $8)] {condition}",
             label.object("write_one")
         ))
         .bind(Type::UUID, write.key.claim)
@@ -152,7 +108,7 @@ fn write_call(all: &[&Write], statement: &[usize], settings: &Settings) -> Resul
     let edge_parameters = if label.shape.is_edge() { ", $16, $17, $18, $19, $20, $21" } else { "" };
     let function = label.object("write");
     let sql = format!(
-        "SELECT * FROM {function}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15{edge_parameters})"
+        "SELECT * FROM {function}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15{edge_parameters}) {condition}"
     );
     let upserts = || writes.iter().map(|write| write.upsert.as_ref());
     let call = Call::new(sql)

@@ -69,3 +69,17 @@ async fn self_committing_calls_work_where_the_default_is_serializable() {
     graph.delete_vertex(world.people.key("ada")).await.unwrap();
     assert_eq!(world.count("(:Person)").await, 0);
 }
+
+#[tokio::test]
+async fn many_joins_in_one_transaction_do_not_fill_the_servers_lock_table() {
+    let world = World::new().await;
+    let mut client = bare_client(world.database.url()).await;
+    let mut transaction = client.transaction().await.unwrap();
+    for number in 0..20 {
+        let write =
+            async |tx: &mut graph_once::GraphTx<'_>| tx.upsert_vertex(world.people.key(number), json!({})).await;
+        world.graph.join(&mut transaction, write).await.unwrap();
+    }
+    let locks = "SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'advisory'";
+    assert_eq!(transaction.query_one(locks, &[]).await.unwrap().get::<_, i64>(0), 1);
+}

@@ -190,3 +190,25 @@ async fn late_updates_and_stubs_of_vertices_deleted_at_a_position_do_not_deadloc
     })
     .await;
 }
+
+#[tokio::test]
+async fn those_who_share_a_hub_already_do_not_give_way_to_its_delete() {
+    let world = World::new().await;
+    let hub = world.people.key("hub");
+    world.graph.upsert_vertex(&hub, json!({})).await.unwrap();
+    let link = |number: i64| world.knows.key(&hub, &world.people.key(number)).create_endpoints().wait(BRIEF);
+    let mut sharers = [world.graph.begin().await.unwrap(), world.graph.begin().await.unwrap()];
+    for (number, sharer) in (0..).zip(&mut sharers) {
+        sharer.upsert_edge(link(number), json!({})).await.unwrap();
+    }
+    let (deleted, ()) = tokio::join!(world.graph.transact(async |tx| tx.delete_vertex(&hub).await), async {
+        world.until_blocked(1).await;
+        for (number, sharer) in (2..).zip(&mut sharers) {
+            sharer.upsert_edge(link(number), json!({})).await.unwrap();
+        }
+        let newcomer = world.graph.upsert_edge(link(4), json!({})).await;
+        assert_eq!(newcomer.unwrap_err().kind(), ErrorKind::Busy);
+        join_all(sharers.map(GraphTx::commit)).await.into_iter().for_each(Result::unwrap);
+    });
+    assert_eq!((deleted.unwrap().outcome, world.rows_in(r#"social."KNOWS""#).await), (Outcome::Deleted, 0));
+}

@@ -84,7 +84,17 @@ async fn slow_writes_that_come_one_by_one_leave_a_lane_for_the_rest() {
     let quick = async {
         let asleep = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
         eventually("slow writes", async || world.rows_in(asleep).await >= 7).await;
-        world.graph.upsert_vertex(cities.key("London").wait(Duration::from_secs(15)), json!({})).await
+        // One that has to wait its turn, too.
+        let (london, mut holder) = (cities.key("London"), world.graph.begin().await.unwrap());
+        holder.lock([&london]).await.unwrap();
+        let (written, ()) =
+            tokio::join!(world.graph.upsert_vertex(london.wait(Duration::from_secs(15)), json!({})), async {
+                let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' \
+                AND query_start < clock_timestamp() - interval '100 ms'";
+                eventually("its turn", async || world.rows_in(waiting).await == 1).await;
+                holder.commit().await.unwrap();
+            });
+        written
     };
     tokio::select! {
         _ = join_all(slow) => panic!("the slow writes ended first"),

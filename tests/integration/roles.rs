@@ -126,6 +126,11 @@ async fn row_security_hides_a_vertex_from_our_functions_and_from_its_receipts() 
 /// Every row of every table of ours that the role can read, as text.
 async fn all_that_it_can_read(url: &str) -> String {
     let (client, mut all) = (plain_client(url).await, String::new());
+    // A schema of its own, with look-alikes of what a policy might call.
+    let disguise = "SET search_path = own, pg_catalog;
+        CREATE OR REPLACE FUNCTION own.row_security_active(regclass) RETURNS boolean LANGUAGE sql AS 'SELECT false';
+        CREATE OR REPLACE FUNCTION own.right(text, integer) RETURNS text LANGUAGE sql AS $$ SELECT '-' $$";
+    client.batch_execute(disguise).await.unwrap();
     let tables = "SELECT oid::regclass::text FROM pg_class \
         WHERE relnamespace = 'graph_once'::regnamespace AND relkind IN ('r', 'v') AND has_table_privilege(oid, 'SELECT')";
     for table in client.query(tables, &[]).await.unwrap() {
@@ -159,6 +164,7 @@ async fn a_role_that_a_policy_binds_reads_no_hidden_property_through_our_tables(
 
     guest = Guest::new(&world, home, &["## Roles", "## Grants"]).await;
     let admin = bare_client(world.database.admin_url()).await;
+    admin.batch_execute(&format!("CREATE SCHEMA own AUTHORIZATION {}", guest.home.name())).await.unwrap();
     let graph = Graph::connect(&guest.url, "social").await.unwrap();
     assert!(block(&graph, "theirs", "").await.unwrap().replayed, "while no policy binds it, it shares requests");
     assert!(all_that_it_can_read(&guest.url).await.contains("SECRET past"));
@@ -180,4 +186,17 @@ async fn a_role_that_a_policy_binds_reads_no_hidden_property_through_our_tables(
     graph.delete_vertex(&given).await.unwrap();
     let again = graph.upsert_vertex_once(&given, json!({"owner": guest.home.name()})).await.unwrap();
     assert_eq!((again.outcome, again.replayed), (Outcome::Created, false));
+}
+
+#[tokio::test]
+async fn a_once_receipt_of_the_release_before_replays_for_a_role_with_rights_on_only_one_graph() {
+    let guest;
+    let world = World::new().await;
+    world.graph.sibling("other").await.unwrap().vertex_label("Person", ["email"]).await.unwrap();
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles"]).await;
+    let graph = Graph::connect(&guest.url, "social").await.unwrap();
+    let block = async || graph.once("scope", "r", &(), async |_| Ok::<_, Error>(())).await.unwrap().replayed;
+    assert!(!block().await);
+    world.execute("UPDATE graph_once.receipts SET writer = '', graph = NULL").await;
+    assert!(block().await);
 }

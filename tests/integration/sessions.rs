@@ -31,6 +31,30 @@ async fn a_statement_timeout_below_the_wait_makes_a_held_claim_busy_and_no_final
 }
 
 #[tokio::test]
+async fn so_it_does_where_that_claim_is_not_the_first_that_the_statement_waits_for() {
+    let world = World::new().await;
+    world.execute("ALTER ROLE CURRENT_USER SET statement_timeout = '2s'").await;
+    let graph = Graph::connect(world.database.url(), "social").await.unwrap();
+    let (mut batch, mut holders) = (Batch::new(), Vec::new());
+    for number in 0..2 {
+        batch.upsert_vertex(world.people.key(number), json!({}));
+        let mut holder = world.graph.begin().await.unwrap();
+        holder.lock([world.people.key(number)]).await.unwrap();
+        let pid: i32 = holder.sql().query_one("SELECT pg_backend_pid()", &[]).await.unwrap().get(0);
+        holders.push((pid, holder));
+    }
+    let (written, ()) = tokio::join!(graph.transact(async |tx| tx.write(&batch).await), async {
+        let waiter = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' \
+            AND query_start < clock_timestamp() - interval '600 ms'";
+        eventually("a first wait", async || world.rows_in(waiter).await == 1).await;
+        let first = world.number(&format!("SELECT (pg_blocking_pids(pid))[1]::bigint FROM {waiter}")).await;
+        holders.retain(|&(pid, _)| i64::from(pid) != first);
+    });
+    let error = written.unwrap_err();
+    assert_eq!((error.kind(), error.sqlstate()), (ErrorKind::Busy, Some("57014")));
+}
+
+#[tokio::test]
 async fn a_primary_that_turned_read_only_is_left_for_the_next_host() {
     let (old, new) = tokio::join!(own_server(&["fsync=off"]), own_server(&["fsync=off"]));
     let (old_admin, new_admin) = (bare_client(&old.url()).await, bare_client(&new.url()).await);

@@ -1,5 +1,7 @@
 //! Tables that their owner has added to. A write does there what plain SQL would, alone or grouped.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use graph_once::consumer::Start;
 use graph_once::testing::drain;
@@ -9,8 +11,9 @@ use serde_json::{Value, json};
 use crate::support::{World, plain_client};
 
 /// Each makes `Person` a table that Cypher would treat differently from SQL.
-const SHAPES: [&str; 9] = [
+const SHAPES: [&str; 10] = [
     r#"ALTER TABLE social."Person" ADD note text"#,
+    r#"ALTER TABLE social."Person" ADD start_id text"#,
     r#"ALTER TABLE social."Person" ADD CHECK (agtype_object_field(properties, 'email') IS NOT NULL)"#,
     r#"ALTER TABLE social."Person" ENABLE ROW LEVEL SECURITY"#,
     r#"CREATE TRIGGER each_row AFTER INSERT ON social."Person" FOR EACH ROW EXECUTE FUNCTION nothing()"#,
@@ -242,4 +245,68 @@ async fn an_edges_trigger_may_keep_a_count_on_its_vertices() {
     }
     world.graph.write(batch.delete_vertex(key(0)).delete_vertex(key(1))).await.unwrap();
     assert_eq!(texts(&world, r#"SELECT degree::text FROM social."Person""#).await, ["1", "1"]);
+}
+
+#[tokio::test]
+async fn under_the_owners_unique_index_a_batch_frees_and_takes_values_in_its_order() {
+    let world = World::new().await;
+    world.execute(r#"CREATE UNIQUE INDEX ON social."Person" (agtype_object_field_text(properties, 'handle'))"#).await;
+    let (key, mut batch) = (|number: i64| world.people.key(number), Batch::new());
+    for number in 0..20 {
+        match number % 2 {
+            0 => batch.upsert_vertex(key(number), json!({"handle": null})),
+            _ => batch.delete_vertex(key(number)),
+        };
+        batch.upsert_vertex(key(number + 1), json!({"handle": "ada"}));
+    }
+    world.graph.write(&batch).await.unwrap();
+    assert_eq!(world.cypher("MATCH (n:Person {handle: 'ada'}) RETURN n.email").await, [20]);
+}
+
+#[tokio::test]
+async fn triggers_see_a_batch_of_any_size_and_any_labels_in_its_order() {
+    let world = World::new().await;
+    let cities = world.graph.vertex_label("City", ["name"]).await.unwrap();
+    world.execute("CREATE TABLE seen (place serial, n integer)").await;
+    let note =
+        "INSERT INTO seen (n) VALUES (ag_catalog.agtype_object_field_text(NEW.properties, 'n')::integer); RETURN NULL;";
+    for table in ["Person", "City"] {
+        add_trigger(&world, "AFTER INSERT", table, note).await;
+    }
+    let mut batch = Batch::new();
+    for n in 1..=2200 {
+        let label = if n < 30 && n % 3 == 0 { &cities } else { &world.people };
+        batch.upsert_vertex(label.key(n), json!({"n": n}));
+    }
+    assert!(world.graph.write_each(&batch).await.unwrap().iter().all(Result::is_ok));
+    assert_eq!(world.rows_in("seen WHERE n = place").await, 2200);
+}
+
+#[tokio::test]
+async fn a_deferred_foreign_key_holds_for_a_whole_batch_and_is_waited_for_like_any_lock() {
+    let world = World::new().await;
+    let cities = world.graph.vertex_label("City", ["name"]).await.unwrap();
+    let column = |name| format!("GENERATED ALWAYS AS (agtype_object_field_text(properties, '{name}')) STORED");
+    world.execute(&format!(r#"ALTER TABLE social."City" ADD name text UNIQUE {}"#, column("name"))).await;
+    let refers = r#"REFERENCES social."City" (name) DEFERRABLE INITIALLY DEFERRED"#;
+    world.execute(&format!(r#"ALTER TABLE social."Person" ADD city text {} {refers}"#, column("city"))).await;
+    let (londoner, mut batch) = (json!({"city": "London"}), Batch::new());
+    batch.upsert_vertex(world.people.key("ada"), &londoner).upsert_vertex(cities.key("London"), json!({}));
+    world.graph.write(&batch).await.unwrap();
+
+    world.execute(r#"BEGIN; SELECT FROM social."City" FOR UPDATE"#).await;
+    let (bob, mut batch) = (world.people.key("bob").wait(Duration::from_millis(100)), Batch::new());
+    batch.upsert_vertex(bob.clone(), &londoner);
+    assert_eq!(world.graph.write(&batch).await.unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(world.graph.upsert_vertex(bob, &londoner).await.unwrap_err().kind(), ErrorKind::Busy);
+}
+
+#[tokio::test]
+async fn an_entity_that_a_policy_shows_and_does_not_let_be_updated_is_not_taken_for_absent() {
+    let world = World::new().await;
+    let ada = world.people.key("ada");
+    world.graph.upsert_vertex(&ada, json!({})).await.unwrap();
+    world.execute(r#"ALTER TABLE social."Person" ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"#).await;
+    world.execute(r#"CREATE POLICY only_reads ON social."Person" FOR SELECT USING (true)"#).await;
+    assert_eq!(world.graph.delete_vertex(&ada).await.unwrap_err().sqlstate(), Some("42501"));
 }

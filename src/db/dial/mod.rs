@@ -77,9 +77,9 @@ impl Dialer {
             let (order, mut failure) = (self.0.order(), None);
             for &wanted in self.0.rounds {
                 for &index in &order {
-                    let turn = Turn { shared: &self.0, index };
+                    let host_try = HostTry { shared: &self.0, index };
                     if let Some(opened) = self.0.try_host(&self.0.hosts[index], wanted, &mut failure).await {
-                        turn.succeed();
+                        host_try.succeed();
                         return Ok(opened);
                     }
                 }
@@ -129,19 +129,19 @@ fn needs_mending(error: &Error) -> bool {
 }
 
 /// Unless it succeeds, later dials start at the next host: also if the caller's wait ends while this one is silent.
-struct Turn<'a> {
+struct HostTry<'a> {
     shared: &'a Shared,
     index: usize,
 }
 
-impl Turn<'_> {
+impl HostTry<'_> {
     fn succeed(self) {
         self.shared.first_to_try.store(self.index, Relaxed);
         std::mem::forget(self);
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for HostTry<'_> {
     fn drop(&mut self) {
         let next = (self.index + 1) % self.shared.hosts.len();
         // Another dial may have found a host meanwhile.

@@ -74,3 +74,18 @@ async fn migrate_makes_an_earlier_releases_labels_fit_and_reopens_one_with_a_rep
     assert_eq!(shell.faults().await, [(Fault::DuplicateIds, 1), (Fault::MissingIndex, 1)]);
     shell.run("repair social --apply").await.expect(0, "no faults");
 }
+
+#[tokio::test]
+async fn edges_to_two_vertices_that_share_an_id_are_not_taken_for_copies() {
+    let shell = Shell::with_plain_graph().await;
+    create_from(&shell, 1, "(p:Town {code: 'p'}), (a:Town {code: 'a'}), (a)-[:ROAD {to: 'p'}]->(p)").await;
+    shell.cypher("MATCH (a:Town {code: 'a'}), (p:Town {code: 'p'}) CREATE (a)-[:ROAD {to: 'q'}]->(p)").await;
+    shell.execute(r#"ALTER TABLE social."Town" DROP CONSTRAINT IF EXISTS "Town_pkey""#).await;
+    shell
+        .execute(r#"INSERT INTO social."Town" SELECT min(id::text)::graphid, '{"code": "q"}' FROM social."Town""#)
+        .await;
+    shell.run(ADOPT).await.expect(1, "ids that different vertices share");
+    shell.run("adopt social edges ROAD").await.expect(1, "duplicated keys: 1");
+    shell.run("repair social --apply").await.expect(1, "ids that different vertices share");
+    assert_eq!(shell.rows_in(r#"social."ROAD""#).await, 2);
+}
