@@ -1,8 +1,7 @@
 -- Who may read a receipt. It must show no property that a row policy or a missing right hides.
 -- What a policy calls has a fixed search path, or a role could put its own functions in place of Postgres's.
 
--- Whether the caller can see every entity of the graph. A receipt of release 0.1 names no graph,
--- and then only a policy on any of them counts.
+-- Whether the caller may read every label of the graph, and no policy binds it in any. A receipt of release 0.1 names no graph.
 CREATE OR REPLACE FUNCTION graph_once.sees_all_of(graph_id uuid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
@@ -11,8 +10,7 @@ BEGIN
     JOIN pg_namespace n ON n.nspname = g.name::name
     JOIN pg_class parent ON parent.relnamespace = n.oid AND parent.relname IN ('_ag_label_vertex', '_ag_label_edge')
     JOIN pg_inherits i ON i.inhparent = parent.oid
-    WHERE (graph_id IS NULL OR g.id = graph_id)
-      AND (row_security_active(i.inhrelid) OR (graph_id IS NOT NULL AND NOT has_table_privilege(i.inhrelid, 'SELECT'))));
+    WHERE row_security_active(i.inhrelid) OR (g.id = graph_id AND NOT has_table_privilege(i.inhrelid, 'SELECT')));
 END $$;
 
 -- Null if the entity is hidden or gone. The label's own policy runs on the caller's search path.

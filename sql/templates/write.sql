@@ -72,6 +72,8 @@ DECLARE
   row_total integer;
   expiry timestamptz;
   bound_role text;
+  may_be_hidden boolean := false;
+  exist boolean[];
   e integer;
 --# if edge
   endpoints integer[];
@@ -210,7 +212,22 @@ BEGIN
     WHERE (SELECT true FROM ONLY {{table}} t WHERE {{is_entity_n}} LIMIT 1)
       AND (SELECT true FROM ONLY {{table}} t WHERE {{is_entity_n}} LIMIT 1 FOR NO KEY UPDATE) IS NULL;
     IF FOUND THEN
-      RAISE insufficient_privilege USING MESSAGE = 'a row policy on {{label_name}} shows this entity and does not let it be locked for UPDATE';
+      RAISE insufficient_privilege USING MESSAGE = 'row-level security on {{label_name}} shows this entity and does not let it be locked for UPDATE';
+    END IF;
+  END IF;
+
+  -- An entity that a policy hides cannot be written, and its claim must stay as it is.
+--# if edge
+  IF bound_role IS NOT NULL OR (props IS NULL AND array_position(endpoint_ids, '0') IS NOT NULL) THEN
+    may_be_hidden := array_position(ids, NULL) IS NOT NULL AND (bound_role IS NOT NULL OR graph_once.binds_any(endpoint_labels));
+    exist := CASE WHEN may_be_hidden THEN {{exist}}(keys, starts, ends, endpoint_labels, endpoint_keys) END;
+--# else
+  IF bound_role IS NOT NULL THEN
+    may_be_hidden := array_position(ids, NULL) IS NOT NULL;
+    exist := CASE WHEN may_be_hidden THEN {{exist}}(keys) END;
+--# end
+    IF props IS NOT NULL AND EXISTS (SELECT FROM unnest(array_positions(ids, NULL)) n WHERE exist[n]) THEN
+      RAISE insufficient_privilege USING MESSAGE = 'row-level security on {{label_name}} hides the entity that has this key';
     END IF;
   END IF;
 
@@ -265,7 +282,7 @@ BEGIN
           WHEN current IS NULL THEN 'created'
           WHEN record_image_eq(ROW(merged), ROW(current)) THEN 'unchanged'
           ELSE 'updated' END;
-        IF flags[i] IS NOT NULL OR is_stub THEN
+        IF (flags[i] IS NOT NULL OR is_stub) AND (ids[e] IS NULL AND exist[e]) IS NOT TRUE THEN
           is_stub := coalesce(flags[i] & 4 > 0, false) AND (current IS NULL OR is_stub);
           last_position := coalesce(positions[i], last_position);
         END IF;
@@ -313,7 +330,9 @@ BEGIN
       OR (version, last_position, is_stub) IS DISTINCT FROM (claimed_versions[e], claimed_positions[e], claimed_stubs[e])
     THEN
       corrected := corrected || ROW(claims[e], version, last_position,
-        CASE WHEN current IS NULL AND last_position IS NULL THEN clock_timestamp() + retention_ms * interval '1 ms' END,
+        CASE WHEN current IS NULL AND last_position IS NULL
+          AND (is_changed OR NOT may_be_hidden OR NOT exist[e] OR version = 0)
+          THEN clock_timestamp() + retention_ms * interval '1 ms' END,
         {{label_id}}, is_stub)::graph_once.claims;
     END IF;
   END LOOP;
@@ -450,6 +469,11 @@ BEGIN
       PERFORM graph_once.check_count(row_total, cardinality(deleted));
     ELSE
       PERFORM graph_once.delete_rows({{table_name}}, row_ids, caller);
+      PERFORM FROM (SELECT unnest(deleted) n) wanted
+      WHERE method = 'ordered' AND (SELECT true FROM ONLY {{table}} t WHERE {{is_entity_n}} LIMIT 1);
+      IF FOUND THEN
+        RAISE triggered_action_exception USING MESSAGE = 'a trigger or a rule on {{label_name}} kept the entity, or made it again';
+      END IF;
     END IF;
   END IF;
 

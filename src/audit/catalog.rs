@@ -192,8 +192,9 @@ impl Table {
 }
 
 fn missing_replica_identity(table: &LabelTable, is_declared: bool) -> Option<Finding> {
-    let message = "the table has no replica identity, so a publication refuses its updates or halts its subscriber";
-    let finding = Finding::new(Fault::MissingReplicaIdentity, message, "set REPLICA IDENTITY FULL").repairable();
+    let message =
+        "the table has no replica identity that fits it, so a publication refuses its updates or halts its subscriber";
+    let finding = Finding::new(Fault::MissingReplicaIdentity, message, "give it one").repairable();
     (!table.has_replica_identity && (is_declared || table.is_published)).then_some(finding)
 }
 

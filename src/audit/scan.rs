@@ -59,7 +59,10 @@ async fn missing_keys(db: &Arc<Db>, table: &LabelTable, label: &Label) -> Result
         return Ok(None);
     };
     let count = row.try_get("count")?;
-    let message = format!("entities with no string or integer in each of {:?}: {count}", label.key_names);
+    let message = format!(
+        "entities with no string or integer in each of {:?}, or a key of over 2,000 bytes: {count}",
+        label.key_names
+    );
     let finding = Finding::new(Fault::MissingKeys, message, "give each a key, or delete it");
     Ok(Some(finding.in_table(table).counting(count, row.try_get("examples")?)))
 }

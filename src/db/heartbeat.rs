@@ -38,7 +38,9 @@ impl Heartbeat {
         if let (None, Some(slot)) = (&connection.heartbeat, &connection.slot) {
             connection.heartbeat = Some(connection.db.spawn(self.beat(Arc::downgrade(slot))));
         }
-        format!("SET LOCAL idle_in_transaction_session_timeout = {};", LONGEST_SILENCE.as_millis())
+        // The second is for a client that vanishes while the server is sending.
+        let limit = LONGEST_SILENCE.as_millis();
+        format!("SET LOCAL idle_in_transaction_session_timeout = {limit}; SET LOCAL tcp_user_timeout = {limit};")
     }
 
     async fn beat(self, slot: Weak<Slot>) {

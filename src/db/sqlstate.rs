@@ -11,9 +11,15 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
     let context = error.where_().unwrap_or_default();
     let in_our_write = context.contains(":write\"(") || context.contains(":write_one\"(");
     let our_index = error.constraint().filter(|name| name.starts_with("graph_once:"));
+    let is_about_ours = error.message().contains("graph_once:");
+    // AGE 1.8 gives a vertex label a primary key in place of our index. A trigger's own table may have one too.
+    let is_our_statement =
+        context.lines().find(|line| line.contains("PL/pgSQL")).is_some_and(|line| line.contains("graph_once"));
+    let is_id_taken = our_index.is_some_and(|name| name.ends_with(":unique_id"))
+        || (in_our_write && is_our_statement && error.detail().is_some_and(|detail| detail.contains("(id)=")));
     match error.code().code() {
         "40001" | "40P01" => (ErrorKind::Conflict, "the transaction lost to another; run it again"),
-        "23505" if our_index.is_some_and(|name| name.ends_with(":unique_id")) => {
+        "23505" if is_id_taken => {
             (ErrorKind::Setup, "the label's sequence gave an id that is in use; run `graph-once repair`")
         }
         "23505" if in_our_write && our_index.is_some() => {
@@ -27,16 +33,32 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
         "57014" if context.contains("graph_once") && shows_wait_for_row(context) => {
             (ErrorKind::Busy, "another transaction held a lock until the statement's time ran out; try again later")
         }
-        "42P01" | "42883" if error.message().contains("graph_once:") => {
+        "42P01" | "42883" if is_about_ours => {
             (ErrorKind::Setup, "the label or its graph was dropped; connect and declare it again")
+        }
+        "2BP01" if is_about_ours => {
+            (ErrorKind::Server, "a foreign key rests on an index that must be rebuilt; drop that key for the repair")
+        }
+        "54000" if error.message().starts_with("index row") => {
+            (ErrorKind::Server, "a stored key is too long for an index; `graph-once audit` lists the entities")
+        }
+        "42P10" | "55000" if in_our_write && error.message().starts_with("cannot ") => (
+            ErrorKind::Server,
+            "the table's replica identity does not fit its publication; `graph-once audit` says more",
+        ),
+        "42501" if error.message().contains("row-level security") => {
+            (ErrorKind::Server, "a row policy binds this role")
         }
         "GO001" => (ErrorKind::Setup, "the label's table is not plain; use Writer::Auto"),
         // AGE uses this code for a bad name too.
         "3F000" if error.message().contains("is invalid") => (ErrorKind::Server, "AGE does not allow a name"),
-        "3F000" => (ErrorKind::Setup, "a schema or graph is missing; if it was dropped, connect again"),
+        "3F000" => (ErrorKind::Setup, "a schema or graph is missing; if the graph was dropped, connect again"),
         "42501" => (ErrorKind::Server, "the role lacks a right; see guides/operations.md for the grants"),
         "28000" | "28P01" | "3D000" => (ErrorKind::Setup, "the server refused the login; check the URL"),
-        code if is_fatal || code.starts_with("08") => (ErrorKind::Connection, "the server closed the connection"),
+        // With a context it is a trigger's own connection to elsewhere.
+        code if is_fatal || (code.starts_with("08") && context.is_empty()) => {
+            (ErrorKind::Connection, "the server closed the connection")
+        }
         _ => (ErrorKind::Server, "the server refused a statement"),
     }
 }

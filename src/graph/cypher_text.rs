@@ -36,7 +36,7 @@ fn token_length(rest: &str, first: char) -> usize {
     let is_word = |c: char| matches!(c, '_' | '$') || c.is_ascii_alphanumeric() || !c.is_ascii();
     let through = |close: &str, from: usize| rest[from..].find(close).map_or(rest.len(), |at| from + at + close.len());
     match first {
-        '/' if rest.starts_with("//") => through("\n", 2),
+        '/' if rest.starts_with("//") => rest.find(['\n', '\r']).unwrap_or(rest.len()),
         '/' if rest.starts_with("/*") => through("*/", 2),
         '`' => through("`", 1),
         '"' | '\'' => {
@@ -48,6 +48,7 @@ fn token_length(rest: &str, first: char) -> usize {
             });
             close.map_or(rest.len(), |(at, _)| at + 1)
         }
+        '0'..='9' => rest.find(|c| !is_word(c) && c != '.').unwrap_or(rest.len()),
         _ if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
         _ => first.len_utf8(),
     }
@@ -132,6 +133,7 @@ mod tests {
     fn columns_are_found_past_strings_comments_and_brackets() {
         for (query, columns, may_write) in [
             ("MATCH (n) RETURN n", &["n"][..], false),
+            ("MATCH (n) // ends here\r SET n.a = 0. RETURN n.a", &["n.a"], true),
             (
                 "MATCH (n) return distinct n.order, count(*) AS `all, told` ORDER BY n.a, n.b LIMIT 3",
                 &["n.order", "all, told"],

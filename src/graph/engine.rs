@@ -16,6 +16,14 @@ use crate::write::Settings;
 /// Runs the owner's deferred constraints and triggers ahead of the commit, which nothing bounds or cancels.
 pub(super) const RUN_DEFERRED: Step<'static> = Step::Script("SET CONSTRAINTS ALL IMMEDIATE");
 
+/// How long a group's statements may run.
+#[derive(Clone, Copy)]
+pub(crate) struct TimeLimit {
+    pub each_statement: Duration,
+    /// Whether they hold the writes of several callers.
+    pub is_shared: bool,
+}
+
 /// A database and how to write to it. Background tasks hold this, so they keep no `Graph` alive.
 #[derive(Clone)]
 pub(crate) struct Engine {
@@ -46,16 +54,19 @@ impl Engine {
         mut session: Session<'_>,
         steps: &[Step<'_>],
         written: &[&GraphId],
-        time_limit: Option<Duration>,
+        time_limit: Option<TimeLimit>,
         has_receipts: bool,
     ) -> Result<Vec<Rows>> {
         let refreshes: Vec<_> = written.iter().filter_map(|graph| self.refresh_sql(graph)).map(Call::new).collect();
         let is_wrapped = steps.len() > 1 || time_limit.is_some() || !self.server.defaults_to_read_committed;
         let (mut begin, mut commit) = (Isolation::ReadCommitted.begin_sql().to_owned(), "COMMIT");
-        if let Some(limit) = time_limit {
-            begin.push_str(&format!("SET LOCAL statement_timeout = {}", wait_millis(limit)));
-            // The limit does not cover what is left to COMMIT.
-            commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT";
+        if let Some(TimeLimit { each_statement, is_shared }) = time_limit {
+            begin.push_str(&format!("SET LOCAL statement_timeout = {};", wait_millis(each_statement)));
+            // The limit does not cover what is deferred to COMMIT. And there one caller's write could vouch for another's.
+            match is_shared {
+                true => begin.push_str("SET CONSTRAINTS ALL IMMEDIATE"),
+                false => commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT",
+            }
         }
         let wrap = |sql| is_wrapped.then_some(Step::Script(sql));
         let mut all: Vec<_> = wrap(&begin).into_iter().collect();
@@ -95,20 +106,20 @@ impl Engine {
         Ok((session, replies.into_iter().skip(1).take(steps.len()).collect()))
     }
 
-    /// Commits the session's transaction, if the statement `check` succeeds first.
+    /// Commits the session's transaction, if the statements `before` succeed.
     pub(super) async fn commit_open(
         &self,
         session: &mut Session<'_>,
-        check: Option<&str>,
+        before: &[&str],
         written: &[&GraphId],
         has_receipts: bool,
     ) -> Result<()> {
         let refreshes = written.iter().filter_map(|graph| self.refresh_sql(graph));
-        let script: Vec<_> = check.into_iter().chain(["COMMIT"]).map(String::from).chain(refreshes).collect();
+        let script: Vec<_> = before.iter().copied().chain(["COMMIT"]).map(String::from).chain(refreshes).collect();
         session.mark_committing();
         // One message for all, as a reply costs more than a refresh does.
-        let (done, error) = session.script_counting(&script.join("; ")).await?;
-        let is_committed = done > usize::from(check.is_some());
+        let (done, error) = session.script_counting(&(script.join("; ") + ";")).await?;
+        let is_committed = done > before.len();
         match error {
             Some(error) if !is_committed => return Err(unknown_if_lost(error, has_receipts)),
             error => error.into_iter().for_each(warn_not_refreshed),

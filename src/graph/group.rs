@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::Engine;
+use super::engine::TimeLimit;
 use super::queues::{Group, Job, Queues};
 use super::retry::Deadline;
 use crate::error::{Error, ErrorKind, Result};
@@ -120,10 +121,11 @@ impl Committer {
     async fn run_lane(self: Arc<Self>) {
         while let Some((Group { mut jobs, was_held }, may_run_long)) = self.next_group() {
             let wait = if was_held { PART_WAIT } else { GROUP_WAIT };
-            let time_limit = (!may_run_long).then(|| self.group_time());
             if !ready(&mut jobs) {
                 continue;
             }
+            let limit = TimeLimit { each_statement: self.group_time(), is_shared: jobs.len() > 1 };
+            let time_limit = (!may_run_long).then_some(limit);
             match self.commit_at_once(&jobs, wait, time_limit).await {
                 Ok(results) => answer(jobs, results),
                 Err(error) if time_limit.is_some() && error.sqlstate() == Some("57014") => self.recover_from_slow(jobs),
@@ -154,7 +156,7 @@ impl Committer {
         &self,
         jobs: &[Job],
         wait: Duration,
-        time_limit: Option<Duration>,
+        time_limit: Option<TimeLimit>,
     ) -> Result<Vec<Result<Written>>> {
         let writes: Vec<_> = jobs.iter().map(|job| &job.write).collect();
         let plan = Plan::for_group(&writes, &Settings { wait, ..self.engine.settings })?;
@@ -177,7 +179,7 @@ impl Committer {
             begun = self.engine.begin_and_run(session, &steps, wait) => begun?,
         };
         let results = plan.results(&replies)?;
-        self.engine.commit_open(&mut { session }, None, &graphs_of(&writes), false).await?;
+        self.engine.commit_open(&mut { session }, &[], &graphs_of(&writes), false).await?;
         Ok(Some(results))
     }
 
@@ -261,10 +263,15 @@ impl Committer {
             if !ready(&mut jobs) {
                 continue;
             }
+            // A trigger's NOWAIT fails at once, and must not be tried in a tight loop.
+            let shortest_turn = tokio::time::sleep(GROUP_WAIT.min(wait));
             match self.commit_patiently(&mut jobs, wait).await {
                 Ok(Some(results)) => answer(jobs, results),
                 Ok(None) => jobs.into_iter().for_each(|job| self.queue_by_claim(job)),
-                Err(error) => self.recover(jobs, &error),
+                Err(error) => {
+                    self.recover(jobs, &error);
+                    shortest_turn.await;
+                }
             }
         }
     }

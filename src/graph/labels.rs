@@ -96,7 +96,7 @@ macro_rules! awaitable {
                 Box::pin(async move {
                     let operation = graph.operation($operation);
                     operation.record("label", &*wanted.name);
-                    operation.run(schema::declare(&graph.engine().db, &graph.id, &wanted)).await.map($label)
+                    operation.run(schema::declare(&graph.engine().db, graph.engine().server, &graph.id, &wanted)).await.map($label)
                 })
             }
         }

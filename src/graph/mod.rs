@@ -1,5 +1,6 @@
 //! `Graph`, `GraphTx`, group commit and retention.
 
+mod alone;
 mod builder;
 mod cypher;
 mod cypher_text;

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::Engine;
+use super::alone::Waiters;
 use super::group::Committer;
 use super::publisher::Publisher;
 use super::sweep::Sweeper;
@@ -11,6 +12,7 @@ use super::sweep::Sweeper;
 pub(super) struct Tasks {
     pub committer: Arc<Committer>,
     pub publisher: Arc<Publisher>,
+    pub waiters: Waiters,
     _sweeper: Option<Sweeper>,
 }
 
@@ -19,6 +21,7 @@ impl Tasks {
         Self {
             committer: Committer::new(engine.clone()),
             publisher: Publisher::new(engine.clone()),
+            waiters: Waiters::new(engine.db.pool().status().max_size),
             _sweeper: sweep_interval.map(|interval| Sweeper::start(engine.clone(), interval)),
         }
     }

@@ -1,11 +1,9 @@
 //! The ways to get a `GraphTx`.
 
-use std::time::Duration;
-
 use tokio_postgres::Transaction;
 use tracing::Span;
 
-use super::retry::{Deadline, Tries};
+use super::retry::Tries;
 use super::{Graph, GraphTx};
 use crate::db::{Call, Session};
 use crate::error::{Error, ErrorKind, Result};
@@ -74,36 +72,6 @@ impl Graph {
 
     async fn new_tx(&self, isolation: Isolation) -> Result<GraphTx<'static>> {
         Ok(GraphTx::new(self, self.engine().db.session().await?, Some(isolation)))
-    }
-
-    /// Runs one call of ours in a transaction of its own, giving it what is left of `wait`.
-    ///
-    /// The commit is sent only when the call has returned, so one that is dropped before writes nothing.
-    pub(super) async fn commit_alone<T, F: Future<Output = (Result<T>, GraphTx<'static>)>>(
-        &self,
-        wait: Duration,
-        call: impl Fn(GraphTx<'static>, Duration) -> F,
-    ) -> Result<T> {
-        let (mut tries, mut deadline) = (Tries::default(), Deadline::after(wait));
-        loop {
-            let attempt = async {
-                let session = self.engine().db.session_within(deadline.time_left()).await?;
-                let mut tx = GraphTx::new(self, session, Some(Isolation::ReadCommitted));
-                tx.is_one_call = true;
-                let (value, mut tx) = call(tx, deadline.time_left()).await;
-                let value = value?;
-                tx.end_with_commit().await.map(|()| value)
-            };
-            let pause = match attempt.await {
-                Ok(value) => return Ok(value),
-                Err(error) if deadline.outlasts(&error) => Duration::from_millis(1),
-                Err(error) => {
-                    deadline.allow_for(&error);
-                    tries.after(error, self.engine(), &Span::current())?
-                }
-            };
-            tokio::time::sleep(pause).await;
-        }
     }
 
     /// Runs `work` in a transaction, which commits if it returns `Ok` and rolls back if not.

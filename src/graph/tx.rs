@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::engine::RUN_DEFERRED;
 use super::{Graph, Isolation};
-use crate::db::{Call, Rows, Session, Step};
+use crate::db::{Call, Rows, Session, Step, wait_millis};
 use crate::error::{Error, ErrorKind, Result};
 use crate::write::{Repeat, Write};
 
@@ -134,8 +134,12 @@ impl<'a> GraphTx<'a> {
         }
         // The user's SQL may have ended the transaction. COMMIT would not say so, but SAVEPOINT does.
         let check = self.has_run_sql.then_some("SAVEPOINT graph_once");
+        // The owner's deferred constraints may wait for a lock.
+        let limit = format!("SET LOCAL lock_timeout = {}", wait_millis(self.graph.engine().settings.wait));
+        let before: Vec<_> =
+            check.into_iter().chain((self.has_written && !self.is_one_call).then_some(&*limit)).collect();
         let written = self.has_written.then_some(&*self.graph.id);
-        self.graph.engine().commit_open(&mut self.session, check, written.as_slice(), self.repeat.is_safe()).await
+        self.graph.engine().commit_open(&mut self.session, &before, written.as_slice(), self.repeat.is_safe()).await
     }
 
     /// Cannot fail to end the transaction: where ROLLBACK is not confirmed, the connection is closed.

@@ -8,6 +8,7 @@ use super::{sequence, short_tries};
 use crate::db::Db;
 use crate::error::Result;
 use crate::value::Label;
+use crate::value::name::quote_identifier;
 
 /// What the build of the unique index on ids met.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +29,7 @@ pub(crate) async fn fit(db: &Arc<Db>, label: &Label) -> Result<Ids> {
     for index in Index::on_ends(&table) {
         index.build_concurrently(db, label).await?;
     }
-    give_replica_identity(db, &table).await.map(|()| ids)
+    give_replica_identity(db, &LabelTable::of(db, label).await?).await.map(|()| ids)
 }
 
 /// The same for an empty table, as statements for the transaction that declares its label.
@@ -54,7 +55,9 @@ pub(crate) async fn give_replica_identity(db: &Arc<Db>, table: &LabelTable) -> R
     short_tries::alter(db, &sql).await
 }
 
-/// `FULL` and not an index, which a subscriber's table would have to have too.
+/// `FULL` where it works, since a subscriber's table would have to have the index too.
 fn replica_identity_sql(table: &LabelTable) -> Option<String> {
-    (!table.has_replica_identity).then(|| format!("ALTER TABLE ONLY {} REPLICA IDENTITY FULL;", table.name()))
+    let by_index = table.identifying_index.as_ref().map(|index| format!("USING INDEX {}", quote_identifier(index)));
+    let identity = by_index.unwrap_or_else(|| "FULL".into());
+    (!table.has_replica_identity).then(|| format!("ALTER TABLE ONLY {} REPLICA IDENTITY {identity};", table.name()))
 }

@@ -1,5 +1,6 @@
 //! The server's functions: the database's from `sql/functions`, and each graph's and label's from `sql/templates`.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use super::index::{endpoint_pair, key_text};
@@ -41,6 +42,7 @@ const FOR_GRAPH: &str = include_str!("../../sql/templates/graph.sql");
 
 const FOR_LABEL: &[&str] = &[
     include_str!("../../sql/templates/method.sql"),
+    include_str!("../../sql/templates/hidden.sql"),
     include_str!("../../sql/templates/cypher.sql"),
     include_str!("../../sql/templates/write.sql"),
     include_str!("../../sql/templates/write_one.sql"),
@@ -104,6 +106,7 @@ pub(super) fn for_label(declared: &Declared) -> String {
         .flag("events", declared.has_change_events);
     for role in [
         "choose_method",
+        "exist",
         "write",
         "write_one",
         "cypher_create",
@@ -120,7 +123,7 @@ pub(super) fn for_label(declared: &Declared) -> String {
 
 /// An error if an earlier build made the functions, since this one's calls would not fit them.
 pub(super) async fn check(session: &mut Session<'_>, owner: Owner<'_>) -> Result<()> {
-    match owner.compare(session, &SOURCE).await? {
+    match owner.installed(session, &SOURCE).await? {
         Installed::Older => Err(owner.outdated()),
         _ => Ok(()),
     }
@@ -128,7 +131,11 @@ pub(super) async fn check(session: &mut Session<'_>, owner: Owner<'_>) -> Result
 
 /// Whether `migrate` would make the functions anew.
 pub(crate) async fn are_outdated(session: &mut Session<'_>, owner: Owner<'_>) -> Result<bool> {
-    Ok(matches!(owner.compare(session, &SOURCE).await?, Installed::Older | Installed::Altered))
+    Ok(match owner.installed(session, &SOURCE).await? {
+        Installed::Ours { digest } => owner.present_digest(session).await? != Some(digest),
+        Installed::Older => true,
+        Installed::Newer => false,
+    })
 }
 
 /// The live graphs and labels whose functions are outdated.
@@ -153,6 +160,24 @@ impl Outdated {
             }
         }
         Ok(outdated)
+    }
+
+    /// Leaves out what belongs to other roles, and names those.
+    pub(super) async fn keep_own(&mut self, session: &mut Session<'_>) -> Result<BTreeSet<String>> {
+        let (all, mut other_roles) = (std::mem::take(self), BTreeSet::new());
+        for graph in all.graphs {
+            match Owner::Graph(&graph).other_role(session).await? {
+                Some(role) => _ = other_roles.insert(role),
+                None => self.graphs.push(graph),
+            }
+        }
+        for declared in all.labels {
+            match Owner::Label(&declared.label).other_role(session).await? {
+                Some(role) => _ = other_roles.insert(role),
+                None => self.labels.push(declared),
+            }
+        }
+        Ok(other_roles)
     }
 
     pub(super) fn scripts(&self) -> impl Iterator<Item = String> {

@@ -6,6 +6,8 @@ use postgres_types::Type;
 use tokio_postgres::Row;
 
 use super::index::Index;
+use super::loaded::check_indexed_to_the_end;
+use super::server::Server;
 use super::stamp::Owner;
 use super::table::LabelTable;
 use super::{begin_ddl, commit_ddl, despite_races, fit, functions, short_tries};
@@ -98,7 +100,12 @@ impl Declared {
 }
 
 /// The label as it is declared, declaring it first if it is new or empty.
-pub(crate) async fn declare(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration) -> Result<Arc<Label>> {
+pub(crate) async fn declare(
+    db: &Arc<Db>,
+    server: Server,
+    graph: &Arc<GraphId>,
+    wanted: &Declaration,
+) -> Result<Arc<Label>> {
     wanted.check()?;
     let declared = match Declared::find(db, graph, &wanted.name).await? {
         Some(declared) => declared,
@@ -108,6 +115,9 @@ pub(crate) async fn declare(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declara
     functions::check(&mut db.session().await?, Owner::Label(&declared.label)).await?;
     if declared.is_adopting {
         check_indexed(db, &declared.label).await?;
+    }
+    if server.has_loader_that_skips_indexes() {
+        check_indexed_to_the_end(db, &declared.label).await?;
     }
     apply_options(db, &declared, wanted).await?;
     Ok(declared.label)

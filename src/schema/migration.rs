@@ -100,7 +100,17 @@ pub(crate) async fn migrate(db: &Arc<Db>) -> Result<Vec<Migration>> {
             with_duplicated_ids.push(declared.label.id);
         }
     }
-    despite_races(|| apply_pending(db, &with_duplicated_ids)).await
+    let applied = despite_races(|| apply_pending(db, &with_duplicated_ids)).await?;
+
+    let mut session = db.session().await?;
+    let other_roles = Outdated::find(&mut session).await?.keep_own(&mut session).await?;
+    if !other_roles.is_empty() {
+        let roles = Vec::from_iter(other_roles).join(", ");
+        return Err(Error::setup(format!(
+            "all is upgraded but the graphs and labels of {roles}: migrate as their owner too"
+        )));
+    }
+    Ok(applied)
 }
 
 /// None where the schema is missing, or is not this build's to change.
@@ -113,7 +123,10 @@ async fn outdated_labels(db: &Arc<Db>) -> Result<Vec<Declared>> {
     match Outdated::find(&mut session).await {
         // Somebody has dropped the views that list labels. They are remade with the functions.
         Err(error) if error.sqlstate() == Some("42P01") => Ok(Vec::new()),
-        outdated => Ok(outdated?.labels),
+        outdated => {
+            let mut outdated = outdated?;
+            outdated.keep_own(&mut session).await.map(|_| outdated.labels)
+        }
     }
 }
 
@@ -152,6 +165,7 @@ async fn remake_functions(session: &mut Session<'_>, back_to_adopting: &[i32]) -
         session.call(&lock_ddl(graph.try_get("name")?)).await?;
     }
     let mut outdated = Outdated::find(session).await?;
+    outdated.keep_own(session).await?;
     for declared in outdated.labels.iter_mut().filter(|declared| back_to_adopting.contains(&declared.label.id)) {
         let update = Call::new("UPDATE graph_once.labels SET adopting = true WHERE id = $1");
         session.call(&update.bind(Type::INT4, declared.label.id)).await?;

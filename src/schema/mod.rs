@@ -7,6 +7,7 @@ mod graph;
 pub(crate) mod heap;
 pub(crate) mod index;
 pub(crate) mod label;
+mod loaded;
 mod migration;
 pub(crate) mod rebuild;
 pub(crate) mod sequence;

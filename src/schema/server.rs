@@ -16,6 +16,11 @@ impl Server {
         self.age >= (1, 8)
     }
 
+    /// Before 1.7, the file loader writes no index entries.
+    pub fn has_loader_that_skips_indexes(self) -> bool {
+        self.age < (1, 7)
+    }
+
     /// From 1.8, a connection's cached paths outlive other connections' commits.
     pub fn has_stale_paths(self) -> bool {
         self.age >= (1, 8)

@@ -7,7 +7,7 @@ use postgres_types::Type;
 
 use crate::db::{Call, Session, Template};
 use crate::error::{Error, Result};
-use crate::value::name::quote_literal;
+use crate::value::name::{quote_identifier, quote_literal};
 use crate::value::{GraphId, Label};
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -20,12 +20,10 @@ pub(crate) enum Owner<'a> {
     Label(&'a Label),
 }
 
-/// How installed functions compare with this build's.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Installed {
-    Same,
-    /// They were this build's, and somebody has changed or dropped one.
-    Altered,
+/// Which build installed a set of functions.
+pub(super) enum Installed {
+    /// `digest` is of what it installed, which somebody may have changed since.
+    Ours { digest: String },
     /// They are missing, or an earlier build made them.
     Older,
     /// A later release made them. It keeps the calls of this one working, or comes with a breaking migration.
@@ -33,13 +31,32 @@ pub(crate) enum Installed {
 }
 
 impl Owner<'_> {
-    /// The relation that carries the stamp.
-    fn carrier(self) -> String {
+    /// The schema and the name of the relation that carries the stamp.
+    fn carrier(self) -> [String; 2] {
         match self {
-            Self::Database => "graph_once.migrations".into(),
-            Self::Graph(graph) => graph.marker(),
-            Self::Label(label) => label.marker(),
+            Self::Database => ["graph_once", "migrations"].map(String::from),
+            Self::Graph(graph) => [graph.name.clone(), format!("graph_once:{}", graph.id.hex())],
+            Self::Label(label) => [label.graph.name.clone(), format!("graph_once:{}", label.id)],
         }
+    }
+
+    /// A fact of the carrier, whose row in `pg_class` is `c`. It needs no right on the carrier's schema.
+    async fn of_carrier(self, session: &mut Session<'_>, fact: &str) -> Result<Option<String>> {
+        let call = Call::new(format!(
+            "SELECT (SELECT {fact} FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
+             WHERE n.nspname = $1::name AND c.relname = $2::name)"
+        ));
+        let [schema, name] = self.carrier();
+        session.call(&call.bind(Type::TEXT, schema).bind(Type::TEXT, name)).await?.value()
+    }
+
+    /// The role that owns the functions, if this session does not have its rights.
+    pub(super) async fn other_role(self, session: &mut Session<'_>) -> Result<Option<String>> {
+        self.of_carrier(
+            session,
+            "CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN pg_get_userbyid(c.relowner)::text END",
+        )
+        .await
     }
 
     /// The functions' schema, and the names that theirs sort between.
@@ -60,31 +77,28 @@ impl Owner<'_> {
             .value("definitions", definitions.trim_end())
             .value("installed_digest", installed_digest(&is_member).trim_end())
             .value("is_member", is_member)
-            .value("carrier", quote_literal(&self.carrier()))
+            .value("carrier", quote_literal(&self.carrier().map(|name| quote_identifier(&name)).join(".")))
             .value("carrier_kind", if matches!(self, Self::Database) { "TABLE" } else { "SEQUENCE" })
             .value("release_numbers", format!("{:?}", numbers_of(RELEASE)))
             .value("source", quote_literal(&format!("graph-once {RELEASE} {source}")))
             .render(include_str!("../../sql/templates/install.sql"))
     }
 
-    pub(super) async fn compare(self, session: &mut Session<'_>, source: &str) -> Result<Installed> {
-        let digest = installed_digest(&is_member(["$2", "$3", "$4"].map(String::from)));
-        let call = Call::new(format!("SELECT obj_description(to_regclass($1), 'pg_class'), ({digest})"));
-        let call = call.bind(Type::TEXT, self.carrier());
-        let rows = session.call(&self.members().iter().fold(call, |call, text| call.bind(Type::TEXT, text))).await?;
-        let (stamp, installed): (Option<&str>, Option<&str>) = (rows.value()?, rows.first()?.try_get(1)?);
-
-        let words: Vec<_> = stamp.unwrap_or_default().split(' ').collect();
-        let ["graph-once", release, stamped_source, stamped_digest] = words[..] else { return Ok(Installed::Older) };
-        Ok(if numbers_of(release) > numbers_of(RELEASE) {
-            Installed::Newer
-        } else if (release, stamped_source) != (RELEASE, source) {
-            Installed::Older
-        } else if installed != Some(stamped_digest) {
-            Installed::Altered
-        } else {
-            Installed::Same
+    /// Reads only the stamp.
+    pub(super) async fn installed(self, session: &mut Session<'_>, source: &str) -> Result<Installed> {
+        let stamp = self.of_carrier(session, "obj_description(c.oid, 'pg_class')").await?;
+        let words: Vec<_> = stamp.as_deref().unwrap_or_default().split(' ').collect();
+        Ok(match words[..] {
+            ["graph-once", release, ..] if numbers_of(release) > numbers_of(RELEASE) => Installed::Newer,
+            ["graph-once", RELEASE, stamped, digest] if stamped == source => Installed::Ours { digest: digest.into() },
+            _ => Installed::Older,
         })
+    }
+
+    /// Of the functions as they are now. `None` if there are none.
+    pub(super) async fn present_digest(self, session: &mut Session<'_>) -> Result<Option<String>> {
+        let call = Call::new(installed_digest(&is_member(["$1", "$2", "$3"].map(String::from))));
+        session.call(&self.members().iter().fold(call, |call, text| call.bind(Type::TEXT, text))).await?.value()
     }
 
     pub fn outdated(self) -> Error {

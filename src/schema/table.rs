@@ -23,7 +23,10 @@ pub(crate) struct LabelTable {
     pub indexed_columns: Vec<String>,
     /// Whether a unique index or a primary key is on `id` alone.
     pub has_unique_ids: bool,
+    /// One that works with its columns and publications.
     pub has_replica_identity: bool,
+    /// The unique index on ids, where the whole row cannot be the replica identity.
+    pub identifying_index: Option<String>,
     /// Whether a publication sends its updates or deletes.
     pub is_published: bool,
     /// The SQL name of the sequence that its ids come from.
@@ -47,6 +50,7 @@ impl LabelTable {
             indexed_columns: row.try_get("indexed_columns")?,
             has_unique_ids: row.try_get("has_unique_ids")?,
             has_replica_identity: row.try_get("has_replica_identity")?,
+            identifying_index: row.try_get("identifying_index")?,
             is_published: row.try_get("is_published")?,
             sequence: row.try_get::<_, Option<&str>>("sequence")?.map(|name| qualify(graph, name)),
         }))

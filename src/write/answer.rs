@@ -124,7 +124,9 @@ pub(super) fn duplicate_key(key: &Identity) -> Error {
     let label = &key.label.name;
     Error::new(
         ErrorKind::DuplicateKey,
-        format!("this {label} key{what} names several entities: merge them with `repair`"),
+        format!(
+            "this {label} key{what} names several entities, or one whose id another has too: `audit` shows them, and `repair` merges copies"
+        ),
     )
 }
 

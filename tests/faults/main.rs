@@ -4,6 +4,7 @@
 
 mod checker;
 mod client;
+#[allow(dead_code, reason = "the other tests use its PgBouncer")]
 #[path = "../integration/support/container.rs"]
 mod container;
 mod fleet;
@@ -108,7 +109,9 @@ async fn one_server(run: Run, is_plain: bool) -> usize {
                 // A self-committing write has no COMMIT of its own. Its props mark it.
                 let (struck, self_committing) = (proxy.faults(), if is_plain { "n.v, 0" } else { "{\"k\":0,\"op\"" });
                 proxy.arm(if kind < 5 { "COMMIT;" } else { self_committing }, cuts[kind % 5]);
+                let started = Instant::now();
                 while proxy.faults() == struck {
+                    assert!(started.elapsed() < PATIENCE, "no client sent what the fault waits for");
                     until_further(&fleet, 1).await;
                 }
                 format!("{:?}", cuts[kind % 5])

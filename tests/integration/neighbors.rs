@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use graph_once::{ErrorKind, Graph, Outcome};
+use graph_once::{Batch, ErrorKind, Graph, Outcome};
 use serde_json::json;
 
 use crate::support::{World, eventually, plain_client};
@@ -100,4 +100,23 @@ async fn slow_writes_that_come_one_by_one_leave_a_lane_for_the_rest() {
         _ = join_all(slow) => panic!("the slow writes ended first"),
         written = quick => assert_eq!(written.unwrap().outcome, Outcome::Created),
     }
+}
+
+#[tokio::test]
+async fn batches_that_wait_for_one_key_leave_the_others_their_connections() {
+    let world = World::with(Graph::builder().wait(Duration::from_secs(100))).await;
+    let other = Graph::connect(world.database.url(), "social").await.unwrap();
+    let batch_for = |email| {
+        let mut batch = Batch::new();
+        batch.upsert_vertex(world.people.key(email), json!({}));
+        batch
+    };
+    let (held, free, mut holder) = (batch_for("held"), batch_for("free"), other.begin().await.unwrap());
+    holder.lock([world.people.key("held")]).await.unwrap();
+    let (waited, ()) = tokio::join!(join_all((0..40).map(|_| world.graph.write(&held))), async {
+        world.until_blocked(4).await;
+        tokio::time::timeout(Duration::from_secs(25), world.graph.write(&free)).await.unwrap().unwrap();
+        holder.commit().await.unwrap();
+    });
+    assert!(waited.iter().all(Result::is_ok));
 }

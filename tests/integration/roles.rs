@@ -158,6 +158,7 @@ async fn a_role_that_a_policy_binds_reads_no_hidden_property_through_our_tables(
         graph.once("scope", request, &(), async |_| Ok::<_, Error>(value.to_owned())).await
     };
     block(owner, "theirs", "SECRET value").await.unwrap();
+    block(&owner.sibling("billing").await.unwrap(), "theirs", "SECRET from another graph").await.unwrap();
     let changes = owner.change_topic().await.unwrap();
     drain(&owner.worker("fails", &changes, Start::Beginning, async |_| Err(Failure::give_up("no")))).await.unwrap();
     assert_eq!(world.rows_in("graph_once.dead_letters").await, 5);
@@ -199,4 +200,31 @@ async fn a_once_receipt_of_the_release_before_replays_for_a_role_with_rights_on_
     assert!(!block().await);
     world.execute("UPDATE graph_once.receipts SET writer = '', graph = NULL").await;
     assert!(block().await);
+}
+
+#[tokio::test]
+async fn deleting_what_a_policy_hides_changes_nothing_of_it() {
+    let guest;
+    let world = World::new().await;
+    let (owner, boss) = (&world.graph, world.people.key("boss"));
+    let edge = world.knows.key(&boss, &boss);
+    for n in 1..=3 {
+        owner.upsert_vertex(&boss, json!({"n": n})).await.unwrap();
+        owner.upsert_edge(&edge, json!({"n": n})).await.unwrap();
+    }
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles", "## Row-level security"]).await;
+    let graph = Graph::builder().retention(Duration::ZERO).connect(&guest.url, "social").await.unwrap();
+    let mut batch = Batch::new();
+    batch.delete_vertex(&boss).delete_edge(&edge).delete_vertex(boss.position(100)).delete_edge(edge.position(100));
+    assert!(graph.write(&batch).await.unwrap().iter().all(|written| written.outcome == Outcome::Absent));
+    assert_eq!(graph.sweep().await.unwrap().claims, 0);
+    assert_eq!(owner.upsert_vertex(boss.position(5), json!({})).await.unwrap().version, 4);
+    assert_eq!(owner.upsert_edge(edge.position(5), json!({})).await.unwrap().version, 4);
+
+    let refusal = graph.upsert_vertex(&boss, json!({"owner": guest.home.name()})).await.unwrap_err();
+    assert!(!refusal.is_retryable() && refusal.to_string().contains("hides"), "{refusal}");
+    // What is really absent still takes a position.
+    let late = world.people.key("late");
+    graph.delete_vertex(late.position(7)).await.unwrap();
+    assert_eq!(owner.upsert_vertex(late.position(6), json!({})).await.unwrap().outcome, Outcome::Stale);
 }

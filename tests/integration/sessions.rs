@@ -114,3 +114,12 @@ async fn the_servers_own_limit_on_idle_transactions_still_holds() {
     assert_eq!(world.graph.upsert_vertex(world.people.key("ada"), json!({})).await.unwrap().outcome, Outcome::Created);
     assert!(idle.commit().await.is_err());
 }
+
+#[tokio::test]
+async fn the_server_is_told_to_give_up_on_a_client_that_stops_reading_and_only_for_that_transaction() {
+    let world = World::with(Graph::builder().pool_size(1)).await;
+    let limit = "SELECT current_setting('tcp_user_timeout')";
+    let inside = world.graph.transact(async |tx| tx.sql().query_one(limit, &[]).await).await.unwrap();
+    let outside = world.graph.pool().get().await.unwrap().query_one(limit, &[]).await.unwrap();
+    assert_eq!((inside.get(0), outside.get(0)), ("45000", "0"));
+}

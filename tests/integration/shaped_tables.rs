@@ -298,7 +298,11 @@ async fn a_deferred_foreign_key_holds_for_a_whole_batch_and_is_waited_for_like_a
     let (bob, mut batch) = (world.people.key("bob").wait(Duration::from_millis(100)), Batch::new());
     batch.upsert_vertex(bob.clone(), &londoner);
     assert_eq!(world.graph.write(&batch).await.unwrap_err().kind(), ErrorKind::Busy);
-    assert_eq!(world.graph.upsert_vertex(bob, &londoner).await.unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(world.graph.upsert_vertex(bob.clone(), &londoner).await.unwrap_err().kind(), ErrorKind::Busy);
+    let impatient =
+        Graph::builder().wait(Duration::from_secs(2)).connect(world.database.url(), "social").await.unwrap();
+    let at_commit = impatient.transact(async |tx| tx.upsert_vertex(bob.clone(), &londoner).await).await;
+    assert_eq!(at_commit.unwrap_err().kind(), ErrorKind::Busy);
 }
 
 #[tokio::test]
@@ -309,4 +313,51 @@ async fn an_entity_that_a_policy_shows_and_does_not_let_be_updated_is_not_taken_
     world.execute(r#"ALTER TABLE social."Person" ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"#).await;
     world.execute(r#"CREATE POLICY only_reads ON social."Person" FOR SELECT USING (true)"#).await;
     assert_eq!(world.graph.delete_vertex(&ada).await.unwrap_err().sqlstate(), Some("42501"));
+}
+
+#[tokio::test]
+async fn a_delete_that_a_trigger_takes_back_is_an_error() {
+    let world = World::new().await;
+    let ada = world.people.key("ada");
+    world.graph.upsert_vertex(&ada, json!({})).await.unwrap();
+    let again = r#"INSERT INTO social."Person" (properties) VALUES (OLD.properties); RETURN NULL;"#;
+    add_trigger(&world, "AFTER DELETE", "Person", again).await;
+    assert!(world.graph.delete_vertex(&ada).await.unwrap_err().to_string().contains("made it again"));
+}
+
+#[tokio::test]
+async fn an_edges_trigger_may_delete_other_edges_of_the_vertex_that_goes() {
+    let world = World::new().await;
+    let (ada, likes) = (world.people.key("ada"), world.graph.edge_label("LIKES").await.unwrap());
+    for label in [&world.knows, &likes] {
+        world.graph.upsert_edge(label.key(&ada, &ada).create_endpoints(), json!({})).await.unwrap();
+    }
+    add_trigger(&world, "AFTER DELETE", "KNOWS", r#"DELETE FROM social."LIKES"; RETURN NULL;"#).await;
+    assert_eq!(world.graph.delete_vertex(&ada).await.unwrap().outcome, Outcome::Deleted);
+    assert_eq!(world.rows_in("social._ag_label_edge").await, 0);
+}
+
+#[tokio::test]
+async fn in_a_group_no_write_vouches_for_another_and_a_triggers_lost_connection_is_its_own() {
+    let world = World::new().await;
+    let column = |name| format!("GENERATED ALWAYS AS (agtype_object_field_text(properties, '{name}')) STORED");
+    let refers = r#"REFERENCES social."Person" (email) DEFERRABLE INITIALLY DEFERRED"#;
+    world.execute(&format!(r#"ALTER TABLE social."Person" ADD email text UNIQUE {}"#, column("email"))).await;
+    world.execute(&format!(r#"ALTER TABLE social."Person" ADD partner text {} {refers}"#, column("partner"))).await;
+    add_trigger(
+        &world,
+        "AFTER INSERT",
+        "Person",
+        "IF NEW.email = 'far' THEN RAISE SQLSTATE '08001'; END IF; RETURN NULL;",
+    )
+    .await;
+    let write = |(email, partner)| world.graph.upsert_vertex(world.people.key(email), json!({"partner": partner}));
+    for (writes, expected) in
+        [([("a", "b"), ("b", "a")], [Some("23503"); 2]), ([("far", "far"), ("near", "near")], [Some("08001"), None])]
+    {
+        for (result, sqlstate) in join_all(writes.map(write)).await.iter().zip(expected) {
+            let error = result.as_ref().err().map(|error| (error.kind(), error.sqlstate()));
+            assert_eq!(error, sqlstate.map(|sqlstate| (ErrorKind::Server, Some(sqlstate))));
+        }
+    }
 }

@@ -91,9 +91,10 @@ BEGIN
 END $$;
 
 -- The caller has locked the rows. The ends are null for a vertex, and `other_columns` unless the owner has added some.
+-- `age` is how many transactions ago the row was written.
 CREATE OR REPLACE FUNCTION graph_once.read_copies(home regclass, row_ids tid[])
 RETURNS TABLE (row_id tid, id ag_catalog.graphid, start_id ag_catalog.graphid, end_id ag_catalog.graphid,
-  properties ag_catalog.agtype, other_columns jsonb)
+  properties ag_catalog.agtype, other_columns jsonb, age integer)
 LANGUAGE plpgsql STABLE
 SET search_path = ag_catalog, pg_temp SET row_security = off SET extra_float_digits = 3 SET enable_seqscan = off SET jit = off
 AS $$
@@ -106,7 +107,7 @@ DECLARE
   found_rows bigint;
 BEGIN
   RETURN QUERY EXECUTE format(
-    'SELECT stored.ctid, stored.id, %s, stored.properties, %s FROM ONLY %s stored WHERE stored.ctid = ANY ($1)',
+    'SELECT stored.ctid, stored.id, %s, stored.properties, %s, age(stored.xmin) FROM ONLY %s stored WHERE stored.ctid = ANY ($1)',
     CASE WHEN is_edge THEN 'stored.start_id, stored.end_id' ELSE 'NULL::graphid, NULL::graphid' END,
     coalesce('(SELECT to_jsonb(others.*) FROM (SELECT ' || others || ') others)', 'NULL::jsonb'),
     home)
@@ -115,4 +116,34 @@ BEGIN
   IF found_rows < cardinality(row_ids) THEN
     RAISE 'a trigger changed rows of % that the repair had yet to change', home;
   END IF;
+END $$;
+
+-- Refuses to remove or renumber rows where a foreign key would then delete or change others, which nothing saves.
+-- Postgres does that also while another row has the same id.
+CREATE OR REPLACE FUNCTION graph_once.check_no_cascade(home regclass, row_ids tid[], is_removal boolean)
+RETURNS void LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp SET row_security = off SET jit = off AS $$
+DECLARE
+  foreign_key record;
+  is_reached boolean;
+BEGIN
+  FOR foreign_key IN
+    SELECT c.conname, c.conrelid::regclass AS referrer, (
+      SELECT string_agg(format('stored.%I OPERATOR(%s.%s) referrer.%I', own.attname, o.oprnamespace::regnamespace, o.oprname, other.attname), ' AND ')
+      FROM unnest(c.confkey, c.conkey, c.conpfeqop) pair (own_number, other_number, equals)
+      JOIN pg_attribute own ON own.attrelid = home AND own.attnum = pair.own_number
+      JOIN pg_attribute other ON other.attrelid = c.conrelid AND other.attnum = pair.other_number
+      JOIN pg_operator o ON o.oid = pair.equals) AS refers
+    FROM pg_constraint c
+    WHERE c.contype = 'f' AND c.confrelid = home
+      AND CASE WHEN is_removal THEN c.confdeltype ELSE c.confupdtype END IN ('c', 'n', 'd')
+  LOOP
+    EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s stored JOIN %s referrer ON %s WHERE stored.ctid = ANY ($1))',
+      home, foreign_key.referrer, foreign_key.refers)
+    INTO is_reached USING row_ids;
+    IF is_reached THEN
+      RAISE dependent_objects_still_exist USING MESSAGE = format(
+        'repairing %s would make the foreign key %I delete or change rows of %s: point those at the entity that stays, '
+        'or drop the key for the repair', home, foreign_key.conname, foreign_key.referrer);
+    END IF;
+  END LOOP;
 END $$;

@@ -22,7 +22,7 @@ AS $$
   ), replaced AS (
     SELECT * FROM unnest(vertex_ids, kept_ids) sent (id, kept_id)
   ), placed AS MATERIALIZED (
-    SELECT stored.row_id, stored.id, stored.properties,
+    SELECT stored.row_id, stored.id, stored.age, stored.properties,
       coalesce(a.kept_id, stored.start_id) AS start_id, coalesce(b.kept_id, stored.end_id) AS end_id,
       a.id IS NOT NULL OR b.id IS NOT NULL AS is_moved,
       coalesce(graph_once.key_text(stored.properties, (SELECT key_names FROM declared)),
@@ -38,7 +38,7 @@ AS $$
       PARTITION BY key COLLATE "C", CASE WHEN within_id THEN id END,
         CASE WHEN (SELECT is_undirected FROM declared) THEN least(start_id, end_id) ELSE start_id END,
         CASE WHEN (SELECT is_undirected FROM declared) THEN greatest(start_id, end_id) ELSE end_id END
-      ORDER BY id, row_id ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
+      ORDER BY id, age DESC, row_id ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
   ), decided AS (
     SELECT row_id, id, kept_id, kept_row, is_moved,
       CASE WHEN copy_count = 1 THEN 'moved' WHEN row_id = kept_row THEN 'kept' ELSE 'merged' END AS action,
@@ -85,6 +85,7 @@ BEGIN
     PERFORM graph_once.save_copies(home, due.row_ids, due.actions, due.merged_into);
     -- Copies go first, or a unique index would refuse the moves.
     IF due.removed_rows IS NOT NULL THEN
+      PERFORM graph_once.check_no_cascade(home, due.removed_rows, true);
       PERFORM graph_once.delete_rows(home, due.removed_rows, graph_once.caller_settings());
       merged := merged + cardinality(due.removed_rows);
     END IF;

@@ -47,6 +47,7 @@ BEGIN
     GROUP BY part
   LOOP
     PERFORM graph_once.save_copies(home, due.row_ids, due.actions, NULL);
+    PERFORM graph_once.check_no_cascade(home, due.row_ids, false);
     EXECUTE format(
       'WITH changed AS (UPDATE ONLY %s stored SET id = DEFAULT WHERE stored.ctid = ANY ($1) RETURNING stored.ctid) '
       'SELECT array_agg(ctid) FROM changed', home)
@@ -74,6 +75,7 @@ BEGIN
     GROUP BY edges.home, edge.place / 10000
   LOOP
     PERFORM graph_once.save_copies(due.home, due.row_ids, due.actions, NULL);
+    PERFORM graph_once.check_no_cascade(due.home, due.row_ids, true);
     PERFORM graph_once.delete_rows(due.home, due.row_ids, graph_once.caller_settings());
     removed := removed + cardinality(due.row_ids);
   END LOOP;

@@ -116,7 +116,7 @@ impl Shared {
                     self.reached.add(host);
                     return Some(opened);
                 }
-                Ok(Err(error)) if !failure.as_ref().is_some_and(needs_mending) => *failure = Some(error),
+                Ok(Err(error)) if failure.as_ref().map(weight) <= Some(weight(&error)) => *failure = Some(error),
                 Ok(Err(_)) | Err(_) => {}
             }
         }
@@ -124,8 +124,10 @@ impl Shared {
     }
 }
 
-fn needs_mending(error: &Error) -> bool {
-    is_login_refused(error) || tls::is_refusal(error)
+/// How much an error tells: a login to mend says most, and an address that nobody answers at says least.
+fn weight(error: &Error) -> (bool, bool) {
+    let is_unreachable = std::error::Error::source(error).is_some_and(|cause| cause.is::<std::io::Error>());
+    (is_login_refused(error) || tls::is_refusal(error), !is_unreachable)
 }
 
 /// Unless it succeeds, later dials start at the next host: also if the caller's wait ends while this one is silent.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::restoring::{restore, start};
 use super::shell::Shell;
 use crate::support::container::{self, own_server};
-use crate::support::plain_client;
+use crate::support::{eventually, plain_client};
 
 const ADOPT_TOWNS: &str = "adopt social vertices Town --key code";
 const ADOPT_ROADS: &str = "adopt social edges ROAD";
@@ -162,4 +162,38 @@ async fn the_owners_indexes_are_rebuilt_and_a_unique_one_once_its_values_no_long
     shell.run("repair social --apply").await.expect(0, "no faults");
     shell.execute("SET enable_seqscan = off").await;
     assert_eq!(shell.cypher("MATCH (n:Town {code: 'T2'}) RETURN count(n)").await, [1]);
+}
+
+#[tokio::test]
+async fn a_label_that_the_loader_wrote_to_since_its_adoption_is_not_declared_until_it_is_repaired() {
+    let (server, shell) = plain_graph_on_1_5().await;
+    shell.run(ADOPT_TOWNS).await.expect(0, "is guarded");
+    load(&server, &shell, &[1, 2, 3], &[(1, 2)]).await;
+    let refusal = shell.graph().await.vertex_label("Town", ["code"]).await.unwrap_err();
+    assert!(refusal.to_string().contains("file loader"), "{refusal}");
+    shell.run("repair social --apply").await.expect(0, "no faults");
+    shell.run(ADOPT_ROADS).await.expect(0, "is guarded");
+    assert_new_entities_get_their_own_ids(&shell).await;
+}
+
+#[tokio::test]
+async fn among_copies_with_one_id_the_last_written_wins_wherever_it_lies() {
+    let shell = Shell::with_plain_graph().await;
+    shell.execute(r#"ALTER TABLE social."Town" DROP CONSTRAINT IF EXISTS "Town_pkey""#).await;
+    let id = shell.cypher("CREATE (n:Town {code: 'gap'}) RETURN id(n)").await.remove(0);
+    let insert = |n| format!(r#"INSERT INTO social."Town" VALUES ('{id}', '{{"code": "a", "n": {n}}}')"#);
+    shell.execute(&insert(1)).await;
+    shell.execute(r#"DELETE FROM social."Town" WHERE agtype_object_field_text(properties, 'code') = 'gap'"#).await;
+    let fills_a_gap = r#"social."Town" WHERE ctid = '(0,1)'"#;
+    // Other tests' transactions may keep the vacuum from freeing the place for a while.
+    eventually("a later row in an earlier place", async || {
+        shell.execute(r#"DELETE FROM social."Town" WHERE agtype_object_field_text(properties, 'n') = '2'"#).await;
+        shell.execute(r#"VACUUM (INDEX_CLEANUP ON) social."Town""#).await;
+        shell.execute(&insert(2)).await;
+        shell.rows_in(fills_a_gap).await == 1
+    })
+    .await;
+    shell.run(ADOPT_TOWNS).await.expect(1, "duplicated");
+    shell.run("repair social --apply").await.expect(0, "no faults");
+    assert_eq!(shell.vertices("Town").await, json!([{"code": "a", "n": 2}]));
 }

@@ -105,3 +105,39 @@ async fn an_index_on_the_owners_function_does_not_stop_an_audit() {
         .await;
     shell.run("audit social").await.expect(1, "edges that have lost an end: 1");
 }
+
+#[tokio::test]
+async fn a_repair_stops_before_a_foreign_key_cascades_from_a_copy() {
+    let shell = Shell::with_plain_graph().await;
+    shell.cypher("CREATE (:Town {code: 'a'}), (:Town {code: 'a'})").await;
+    shell.run("adopt social vertices Town --key code").await.expect(1, "duplicated keys");
+    shell.execute(r#"CREATE TABLE orders (town graphid REFERENCES social."Town" (id) ON DELETE CASCADE)"#).await;
+    shell.execute(r#"INSERT INTO orders SELECT id FROM social."Town""#).await;
+    shell.run("repair social --apply").await.expect(4, "orders_town_fkey");
+    assert_eq!((shell.rows_in("orders").await, shell.rows_in(r#"social."Town""#).await), (2, 2));
+
+    shell.execute(r#"UPDATE orders SET town = (SELECT id FROM social."Town" ORDER BY id LIMIT 1)"#).await;
+    shell.run("repair social --apply").await.expect(0, "no faults");
+    assert_eq!((shell.rows_in("orders").await, shell.rows_in(r#"social."Town""#).await), (2, 1));
+}
+
+#[tokio::test]
+async fn a_table_whose_whole_row_cannot_name_it_to_a_subscriber_gets_its_id_as_identity() {
+    for shape in [
+        r#"ALTER TABLE social."ROAD" ADD meta json"#,
+        r#"ALTER TABLE social."ROAD" ADD one integer GENERATED ALWAYS AS (1) STORED"#,
+        r#"CREATE PUBLICATION roads FOR TABLE social."ROAD" (id, properties)"#,
+    ] {
+        let shell = Shell::new().await;
+        let graph = shell.graph().await;
+        let town = graph.vertex_label("Town", ["code"]).await.unwrap().key("a");
+        let road = graph.edge_label("ROAD").await.unwrap().key(&town, &town);
+        shell.execute(shape).await;
+        shell.run("doctor").await.expect(1, "replica identity");
+        shell.run("repair social --apply").await.expect(0, "no faults");
+        assert_eq!(shell.rows_in("pg_class WHERE relname = 'ROAD' AND relreplident = 'i'").await, 1);
+        for km in [1, 2] {
+            graph.upsert_edge(road.create_endpoints(), json!({"km": km})).await.unwrap();
+        }
+    }
+}

@@ -43,3 +43,14 @@ async fn edges_with_equal_unusable_keys_are_moved_and_never_merged() {
     assert_eq!(shell.faults().await, [(Fault::MissingKeys, 2); 2]);
     assert_eq!(shell.cypher("MATCH (:Town {code: 'a'})-[e]->() RETURN count(e)").await, [5]);
 }
+
+#[tokio::test]
+async fn a_stored_key_that_is_too_long_for_an_index_is_named() {
+    let shell = Shell::with_plain_graph().await;
+    let long = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 300) n)";
+    shell
+        .execute(&format!(r#"INSERT INTO social."Town" (properties) VALUES (agtype_build_map('code', {long}))"#))
+        .await;
+    shell.run("adopt social vertices Town --key code").await.expect(4, "too long for an index");
+    shell.run("audit social").await.expect(1, "over 2,000 bytes: 1");
+}

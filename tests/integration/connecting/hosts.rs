@@ -70,4 +70,6 @@ async fn a_host_that_is_silent_or_down_hides_neither_the_next_nor_a_wrong_passwo
 
     let error = ask(&server.fill("postgres://postgres:wrong@127.0.0.1:PORT,%2Fabsent")).await.unwrap_err();
     assert_eq!(error.sqlstate(), Some("28P01"));
+    let error = ask(&server.fill("postgres://postgres:PASSWORD@127.0.0.1:PORT,%2Fabsent/nope")).await.unwrap_err();
+    assert_eq!(error.sqlstate(), Some("3D000"));
 }

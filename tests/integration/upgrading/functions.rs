@@ -1,10 +1,11 @@
 //! `migrate` keeps the server's functions this build's, unless a later release made them.
 
+use graph_once::testing::TestDatabase;
 use graph_once::{ErrorKind, Graph};
 use serde_json::json;
 
 use super::{assert_functions, functions, migrate};
-use crate::support::World;
+use crate::support::{World, bare_client};
 
 /// Conditions on `pg_proc` for the functions of the schema, of the graph and of a label.
 const SETS: [&str; 3] = [
@@ -107,4 +108,27 @@ async fn setting_a_labels_option_does_not_downgrade_a_later_releases_functions()
     let error = world.graph.vertex_label("Person", ["email"]).change_events(true).await.unwrap_err();
     assert!(error.to_string().contains("upgrade graph-once"), "{error:?}");
     assert_functions(&world.database, &later).await;
+}
+
+#[tokio::test]
+async fn each_owner_upgrades_its_own_graphs() {
+    let other = TestDatabase::new().await.unwrap();
+    let world = World::new().await;
+    let (role, database) = (other.name(), world.database.name());
+    let grants = format!(
+        "GRANT CREATE ON DATABASE {database} TO {role}; GRANT USAGE ON SCHEMA ag_catalog, graph_once TO {role}; \
+         GRANT ALL ON ALL TABLES IN SCHEMA graph_once TO {role}"
+    );
+    bare_client(world.database.admin_url()).await.batch_execute(&grants).await.unwrap();
+    let url = other.url().replace(&format!("dbname={role}"), &format!("dbname={database}"));
+    Graph::connect(&url, "theirs").await.unwrap().vertex_label("Town", ["code"]).await.unwrap();
+    let unstamp =
+        r#"COMMENT ON SEQUENCE social."graph_once:1" IS NULL; COMMENT ON SEQUENCE theirs."graph_once:2" IS NULL"#;
+    bare_client(world.database.admin_url()).await.batch_execute(unstamp).await.unwrap();
+
+    let rest = Graph::migrate(world.database.url()).await.unwrap_err();
+    assert!(rest.kind() == ErrorKind::Setup && rest.to_string().contains(role), "{rest}");
+    assert_connects_and_writes(&world, "ada").await;
+    assert_eq!(migrate(&url).await, ["functions"]);
+    assert_eq!(migrate(world.database.url()).await, [""; 0]);
 }

@@ -1,0 +1,77 @@
+//! Calls that commit by themselves and share no group: batches, Cypher, and publishing many messages.
+//!
+//! Each has a transaction of its own, whose commit is sent only when the call has returned. So one
+//! that is dropped before that writes nothing.
+
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tracing::Span;
+
+use super::retry::{Deadline, Tries};
+use super::{Graph, GraphTx, Isolation};
+use crate::error::Result;
+
+/// How long a first try waits for a lock, while others have the connections that may wait long.
+const FIRST_WAIT: Duration = Duration::from_millis(20);
+const BRIEF_WAIT: Duration = Duration::from_millis(100);
+
+/// Keeps calls that wait for a lock to half of the pool.
+pub(super) struct Waiters {
+    /// For as long as they like.
+    patient: Semaphore,
+    /// In turns, so that a key which is held for long does not keep the others from being tried.
+    brief: Semaphore,
+}
+
+impl Waiters {
+    pub fn new(pool_size: usize) -> Self {
+        let quarter = (pool_size / 4).max(1);
+        Self { patient: Semaphore::new(quarter), brief: Semaphore::new(quarter) }
+    }
+
+    /// Leave to wait, and for how long.
+    async fn admit(&self, was_held: bool, deadline: Deadline) -> (Option<SemaphorePermit<'_>>, Duration) {
+        tokio::select! {
+            biased;
+            permit = self.patient.acquire() => (permit.ok(), Duration::MAX),
+            () = async {}, if !was_held => (None, FIRST_WAIT),
+            permit = self.brief.acquire() => (permit.ok(), BRIEF_WAIT),
+            () = tokio::time::sleep(deadline.time_left()) => (None, Duration::ZERO),
+        }
+    }
+}
+
+impl Graph {
+    /// `call` gets the transaction and how long it may wait, and gives the transaction back.
+    pub(super) async fn commit_alone<T, F: Future<Output = (Result<T>, GraphTx<'static>)>>(
+        &self,
+        wait: Duration,
+        call: impl Fn(GraphTx<'static>, Duration) -> F,
+    ) -> Result<T> {
+        let (mut tries, mut deadline, mut was_held) = (Tries::default(), Deadline::after(wait), false);
+        loop {
+            let attempt = async {
+                let (_permit, longest) = self.shared.tasks().waiters.admit(was_held, deadline).await;
+                let session = self.engine().db.session_within(deadline.time_left()).await?;
+                let mut tx = GraphTx::new(self, session, Some(Isolation::ReadCommitted));
+                tx.is_one_call = true;
+                let (value, mut tx) = call(tx, longest.min(deadline.time_left())).await;
+                let value = value?;
+                tx.end_with_commit().await.map(|()| value)
+            };
+            let pause = match attempt.await {
+                Ok(value) => return Ok(value),
+                Err(error) if deadline.outlasts(&error) => {
+                    was_held = true;
+                    FIRST_WAIT.min(deadline.time_left())
+                }
+                Err(error) => {
+                    deadline.allow_for(&error);
+                    tries.after(error, self.engine(), &Span::current())?
+                }
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
