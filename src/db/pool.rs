@@ -75,6 +75,18 @@ impl Db {
         self.session_within(self.timeouts.connection).await
     }
 
+    /// Makes a first connection. Each host gets the wait, which one that is silent may use up.
+    pub async fn reach(self: &Arc<Self>) -> Result<()> {
+        let mut hosts_left = self.connector.as_ref().map_or(1, |connector| connector.dialer.host_count());
+        loop {
+            hosts_left -= 1;
+            match self.session().await {
+                Err(error) if error.kind() == ErrorKind::Busy && hosts_left > 0 => {}
+                reached => return reached.map(drop),
+            }
+        }
+    }
+
     /// A `wait` that is shorter than the usual one does not cut off a connection that is being made.
     pub async fn session_within(self: &Arc<Self>, wait: Duration) -> Result<Session<'static>> {
         let mut checkout = pin!(self.check_out(&self.pool));

@@ -114,6 +114,7 @@ impl GraphBuilder {
     }
 
     pub(crate) async fn engine(&self, db: Arc<Db>) -> Result<Engine> {
+        db.reach().await?;
         let server = schema::install(&db).await?;
         let writer = match self.writes.writer {
             writer if server.has_indexed_cypher_writes() => writer,

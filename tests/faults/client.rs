@@ -62,9 +62,6 @@ pub fn projection(model: &Model) -> Consumer {
 
 /// Runs until its input closes, and then finishes what it has begun.
 pub async fn run(orders: Orders) {
-    let model = connect(&orders.url, POOL).await;
-    let consumer = projection(&model);
-    let _running = retrying(false, async || consumer.start().await).await;
     let queue = Arc::new(Mutex::new((orders.unfinished, orders.first_id..u64::MAX)));
     let closer = queue.clone();
     std::thread::spawn(move || {
@@ -74,6 +71,9 @@ pub async fn run(orders: Orders) {
         std::thread::sleep(crate::PATIENCE);
         std::process::exit(3);
     });
+    let model = connect(&orders.url, POOL).await;
+    let consumer = projection(&model);
+    let _running = retrying(false, async || consumer.start().await).await;
     let next = || {
         let (unfinished, fresh) = &mut *queue.lock().unwrap();
         unfinished.pop().or_else(|| fresh.next())

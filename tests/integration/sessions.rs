@@ -98,10 +98,11 @@ async fn a_client_that_vanishes_frees_its_claims_within_a_minute_and_a_slow_one_
     gone.upsert_vertex(&ada, json!({})).await.unwrap();
     proxy.arm("COMMIT", Fault::StallBefore);
     let patient = world.graph.upsert_vertex(ada.wait(Duration::from_secs(60)), json!({}));
-    tokio::select! {
-        _ = gone.commit() => panic!("the commit was to be lost"),
-        written = patient => assert_eq!(written.unwrap().outcome, Outcome::Created),
-    }
+    let (committed, written) = tokio::join!(gone.commit(), patient);
+    assert_eq!(
+        (committed.unwrap_err().kind(), written.unwrap().outcome),
+        (ErrorKind::OutcomeUnknown, Outcome::Created)
+    );
     slow.commit().await.unwrap();
 }
 

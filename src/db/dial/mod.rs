@@ -7,7 +7,7 @@ mod login;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
 use tokio_postgres::{Client, Error, Socket};
@@ -66,6 +66,10 @@ impl Dialer {
         })))
     }
 
+    pub fn host_count(&self) -> usize {
+        self.0.hosts.len()
+    }
+
     /// Whether it passes over a host that takes no writes.
     pub fn seeks_writable_host(&self) -> bool {
         self.0.rounds == [Wanted::ReadWrite]
@@ -74,10 +78,10 @@ impl Dialer {
     /// Goes on while no host answers at all, so the caller must bound it.
     pub async fn dial(&self) -> Result<(Client, Connection), Error> {
         loop {
-            let (order, mut failure) = (self.0.order(), None);
+            let (order, mut failure, round_began) = (self.0.order(), None, Instant::now());
             for &wanted in self.0.rounds {
                 for &index in &order {
-                    let host_try = HostTry { shared: &self.0, index };
+                    let host_try = HostTry { shared: &self.0, index, began: Instant::now(), round_began };
                     if let Some(opened) = self.0.try_host(&self.0.hosts[index], wanted, &mut failure).await {
                         host_try.succeed();
                         return Ok(opened);
@@ -134,6 +138,8 @@ fn weight(error: &Error) -> (bool, bool) {
 struct HostTry<'a> {
     shared: &'a Shared,
     index: usize,
+    began: Instant,
+    round_began: Instant,
 }
 
 impl HostTry<'_> {
@@ -145,6 +151,10 @@ impl HostTry<'_> {
 
 impl Drop for HostTry<'_> {
     fn drop(&mut self) {
+        // One that got only what an earlier host left of the wait has not had its chance.
+        if self.began.elapsed() * 2 < self.round_began.elapsed() {
+            return;
+        }
         let next = (self.index + 1) % self.shared.hosts.len();
         // Another dial may have found a host meanwhile.
         let _ = self.shared.first_to_try.compare_exchange(self.index, next, Relaxed, Relaxed);

@@ -26,7 +26,10 @@ async fn a_clean_label_is_guarded_at_once_and_keeps_its_entities() {
     let duplicate = plain_cypher(&shell.plain, "CREATE (:Town {code: 'a'})").await.unwrap_err();
     assert_eq!(duplicate.code().unwrap().code(), "23505");
     assert_eq!(shell.rows_in("pg_indexes WHERE indexname LIKE '%:lookup'").await, 0);
-    shell.run("audit social").await.expect(1, "entities with no string or integer in each of [\"code\"]: 2");
+    shell
+        .run("audit social")
+        .await
+        .expect(1, "entities with no string or integer in each of [\"code\"], or a key of over 2,000 bytes: 2");
 }
 
 #[tokio::test]

@@ -96,13 +96,13 @@ async fn after_a_restore_into_a_newer_age_and_a_repair_everything_carries_on() {
     }
     assert_eq!(publish_and_read(&graph, &["2", "4"]).await, ["3", "4"]);
 
-    // Cypher's writes fire no row trigger.
+    // The owner's trigger came along, and still fires.
     assert_eq!(graph.upsert_vertex(&a, json!({"lat": 1.5})).await.unwrap().version, 2);
     graph.upsert_vertex(&c, json!({})).await.unwrap();
     graph.upsert_edge(roads.key(&b, &c), json!({})).await.unwrap();
-    assert_eq!((new.rows_in("row_writes").await, new.cypher(paths).await), (2, vec![json!(2)]));
+    assert_eq!((new.rows_in("row_writes").await, new.cypher(paths).await), (4, vec![json!(2)]));
     new.execute("UPDATE social.\"Town\" SET properties = properties").await;
-    assert_eq!(new.rows_in("row_writes").await, 5);
+    assert_eq!(new.rows_in("row_writes").await, 7);
 
     // With its trigger back, another client's SQL reaches the cached paths.
     let reader = plain_client(new.database.url()).await;

@@ -67,6 +67,11 @@ async fn a_host_that_is_silent_or_down_hides_neither_the_next_nor_a_wrong_passwo
     let url = server.fill(&format!("postgres://postgres:PASSWORD@{},127.0.0.1:PORT", frozen.local_addr().unwrap()));
     let ask = async |url: &str| tokio::time::timeout(Duration::from_secs(25), ask(url, NAME)).await.unwrap();
     assert_eq!(ask(&format!("{url}?connect_timeout=2")).await.unwrap(), "live");
+    // Also where the silent one takes the whole wait.
+    let impatient = Graph::builder().wait(Duration::from_secs(3));
+    for connect_timeout in [60, 3] {
+        impatient.clone().connect(&format!("{url}?connect_timeout={connect_timeout}"), "social").await.unwrap();
+    }
 
     let error = ask(&server.fill("postgres://postgres:wrong@127.0.0.1:PORT,%2Fabsent")).await.unwrap_err();
     assert_eq!(error.sqlstate(), Some("28P01"));

@@ -123,7 +123,7 @@ async fn each_owner_upgrades_its_own_graphs() {
     let url = other.url().replace(&format!("dbname={role}"), &format!("dbname={database}"));
     Graph::connect(&url, "theirs").await.unwrap().vertex_label("Town", ["code"]).await.unwrap();
     let unstamp =
-        r#"COMMENT ON SEQUENCE social."graph_once:1" IS NULL; COMMENT ON SEQUENCE theirs."graph_once:2" IS NULL"#;
+        r#"COMMENT ON SEQUENCE social."graph_once:1" IS NULL; COMMENT ON SEQUENCE theirs."graph_once:3" IS NULL"#;
     bare_client(world.database.admin_url()).await.batch_execute(unstamp).await.unwrap();
 
     let rest = Graph::migrate(world.database.url()).await.unwrap_err();
