@@ -1,4 +1,4 @@
-//! Every other public call, from one caller (calls), and a long run (soak).
+//! Every other public call, from one caller (calls), writes to tables that are not plain (tables), and a long run (soak).
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,6 +14,9 @@ use crate::store::{Kind, Store};
 pub async fn run(bench: &mut Bench) {
     if bench.wants("calls") {
         calls(bench).await;
+    }
+    if bench.wants("tables") {
+        tables(bench).await;
     }
     if bench.wants("soak") {
         soak(bench).await;
@@ -125,7 +128,7 @@ async fn calls(bench: &mut Bench) {
         timed("delete_vertex, 2 edges", 1, time, async |_| with_edges(2).await, delete),
         timed("delete_vertex, 1,000 edges", 1000, time, async |_| with_edges(1000).await, delete),
         timed(
-            "sweep, 10,000 receipts",
+            "sweep, 10,000 receipts and the graph",
             10_000,
             time,
             async |_| store.checker.batch_execute(expire).await.unwrap(),
@@ -155,6 +158,39 @@ async fn calls(bench: &mut Bench) {
         timed("delete_vertex, 2 edges", 1, time, async |_| with_edges(2).await, delete),
     ];
     bench.compare("calls", &format!("with {labels} more labels"), contenders).await;
+}
+
+async fn tables(bench: &mut Bench) {
+    let (database, time) = (bench.database().await, bench.time() / 3);
+    let graph = Graph::connect(database.url(), "tables").await.unwrap();
+    let mut labels = Vec::new();
+    for (name, shape) in [
+        ("plain", ""),
+        ("column", r#"ALTER TABLE tables."column" ADD joined timestamptz DEFAULT now()"#),
+        (
+            "trigger",
+            r#"CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+               CREATE TRIGGER pass BEFORE INSERT ON tables."trigger" FOR EACH ROW EXECUTE FUNCTION pass()"#,
+        ),
+    ] {
+        labels.push(graph.vertex_label(name, ["k"]).await.unwrap());
+        graph.transact(async |tx| tx.sql().batch_execute(shape).await).await.unwrap();
+    }
+    for (work, size) in [("one create", 1), ("batches of 1,000 creates", 1000)] {
+        let graph = &graph;
+        let contenders = labels.iter().map(|label| {
+            let create = async move |number: u64| {
+                let (key, mut batch) = (|offset| label.key(format!("{size} {number} {offset}")), Batch::new());
+                if size == 1 {
+                    return assert_eq!(graph.upsert_vertex_once(key(0), json!({})).await.unwrap().version, 1);
+                }
+                (0..size).for_each(|offset| _ = batch.upsert_vertex_once(key(offset), json!({})));
+                assert_eq!(graph.write(&batch).await.unwrap().len(), size);
+            };
+            timed(label.name(), size, time, async |_| (), create)
+        });
+        bench.compare("tables", work, contenders.collect()).await;
+    }
 }
 
 /// Churns a few thousand keys on one connection, with the sweep on, and watches what could grow.

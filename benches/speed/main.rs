@@ -19,7 +19,7 @@ mod writes;
 
 use harness::{Bench, Size};
 
-const TARGETS: &str = "S1 S2 S3 S4 S5 S6 S7 S8 S9 S10 S11 network shapes events webhooks adopt calls soak";
+const TARGETS: &str = "S1 S2 S3 S4 S5 S6 S7 S8 S9 S10 S11 network shapes events webhooks adopt calls tables soak";
 
 #[tokio::main]
 async fn main() {

@@ -62,8 +62,12 @@ BEGIN
 END $$;
 
 -- For functions that run as their owner.
+CREATE OR REPLACE FUNCTION graph_once.calling_role() RETURNS name LANGUAGE sql STABLE AS $$
+  SELECT coalesce(nullif(current_setting('role'), 'none')::name, session_user)
+$$;
+
 CREATE OR REPLACE FUNCTION graph_once.is_caller_a_writer() RETURNS boolean LANGUAGE sql STABLE AS $$
-  SELECT has_table_privilege(coalesce(nullif(current_setting('role'), 'none')::name, session_user), 'graph_once.receipts', 'DELETE')
+  SELECT has_table_privilege(graph_once.calling_role(), 'graph_once.receipts', 'DELETE')
 $$;
 
 -- Removes the receipts that held while these keys' entities existed, also those that the caller may not read.

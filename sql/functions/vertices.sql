@@ -26,6 +26,16 @@ BEGIN
   RETURN ids;
 END $$;
 
+-- Whether the vertex exists, also where a row policy hides it. Null if that cannot be told.
+CREATE OR REPLACE FUNCTION graph_once.vertex_exists(graph_name text, label integer, key text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  exist boolean[];
+BEGIN
+  EXECUTE format('SELECT %I.%I($1)', graph_name, 'graph_once:' || label || ':exist') INTO exist USING ARRAY[key];
+  RETURN exist[1];
+END $$;
+
 -- Creates the wanted vertices with nothing but their keys, through their labels' own write functions.
 CREATE OR REPLACE FUNCTION graph_once.make_stubs(graph_name text, are_wanted boolean[],
   claims uuid[], labels integer[], keys text[], props text[], writer text, wait_ms integer, retention_ms bigint, caller text[])

@@ -77,3 +77,10 @@ BEGIN
     PERFORM pg_sleep(0.002);
   END LOOP;
 END $$;
+
+-- For a statement that commits by itself. At the commit, nothing would bound the waits of the owner's deferred constraints.
+CREATE OR REPLACE FUNCTION graph_once.run_deferred_briefly() RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '20ms' AS $$
+BEGIN
+  SET CONSTRAINTS ALL IMMEDIATE;
+  RETURN true;
+END $$;

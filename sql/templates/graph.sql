@@ -29,7 +29,6 @@ AS $detach$
 DECLARE
   part record;
   deleted integer;
-  previous regclass;
 BEGIN
   IF row_security_active({{edges_name}}::regclass) THEN
     RAISE insufficient_privilege USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
@@ -47,12 +46,6 @@ BEGIN
       WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids) OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)) sized
     GROUP BY number, home ORDER BY number, home
   LOOP
-    -- Its triggers may have changed the edges that are left.
-    IF previous IS NOT NULL AND graph_once.table_kind(previous) = 'ordered' THEN
-      PERFORM {{detach}}(vertex_ids, retention_ms, caller);
-      RETURN;
-    END IF;
-    previous := part.home;
     PERFORM graph_once.record_detached({{graph_id}}, part.ids, part.start_ids, part.end_ids, part.properties, retention_ms);
     -- On the label's own table, so that its statement triggers and policies apply, and no other's publication.
     IF has_table_privilege(part.home, 'DELETE') THEN
@@ -61,6 +54,11 @@ BEGIN
       DELETE FROM {{edges}} e WHERE e.tableoid = part.home AND e.ctid = ANY (part.row_ids);
       GET DIAGNOSTICS deleted = ROW_COUNT;
       PERFORM graph_once.check_count(deleted, cardinality(part.row_ids));
+    END IF;
+    -- Its triggers may have changed or added edges, so those that are left are looked for anew.
+    IF graph_once.table_kind(part.home) = 'ordered' THEN
+      PERFORM {{detach}}(vertex_ids, retention_ms, caller);
+      RETURN;
     END IF;
   END LOOP;
 END $detach$;

@@ -217,19 +217,30 @@ BEGIN
   END IF;
 
   -- An entity that a policy hides cannot be written, and its claim must stay as it is.
+  IF bound_role IS NOT NULL AND array_position(ids, NULL) IS NOT NULL THEN
+    may_be_hidden := true;
 --# if edge
-  IF bound_role IS NOT NULL OR (props IS NULL AND array_position(endpoint_ids, '0') IS NOT NULL) THEN
-    may_be_hidden := array_position(ids, NULL) IS NOT NULL AND (bound_role IS NOT NULL OR graph_once.binds_any(endpoint_labels));
-    exist := CASE WHEN may_be_hidden THEN {{exist}}(keys, starts, ends, endpoint_labels, endpoint_keys) END;
+    exist := {{exist}}(keys, starts, ends, endpoint_ids);
 --# else
-  IF bound_role IS NOT NULL THEN
-    may_be_hidden := array_position(ids, NULL) IS NOT NULL;
-    exist := CASE WHEN may_be_hidden THEN {{exist}}(keys) END;
+    exist := {{exist}}(keys);
 --# end
-    IF props IS NOT NULL AND EXISTS (SELECT FROM unnest(array_positions(ids, NULL)) n WHERE exist[n]) THEN
+    PERFORM FROM generate_subscripts(props, 1) n WHERE answers[n] IS NULL AND ids[entity_of[n]] IS NULL AND exist[entity_of[n]];
+    IF FOUND THEN
       RAISE insufficient_privilege USING MESSAGE = 'row-level security on {{label_name}} hides the entity that has this key';
     END IF;
   END IF;
+--# if edge
+  -- The same holds for an edge that may lie behind a hidden endpoint.
+  IF props IS NULL AND array_position(endpoint_ids, '0') IS NOT NULL AND graph_once.binds_any(endpoint_labels) THEN
+    may_be_hidden := true;
+    exist := ARRAY(
+      SELECT CASE WHEN graph_once.is_missing(endpoint_ids[starts[n]]) OR graph_once.is_missing(endpoint_ids[ends[n]])
+        THEN graph_once.vertex_exists({{graph_name}}, endpoint_labels[starts[n]], endpoint_keys[starts[n]])
+          AND graph_once.vertex_exists({{graph_name}}, endpoint_labels[ends[n]], endpoint_keys[ends[n]])
+        ELSE CASE WHEN bound_role IS NULL THEN false ELSE exist[n] END END
+      FROM generate_subscripts(keys, 1) n);
+  END IF;
+--# end
 
   -- An ordered table is to see each write by itself, and a constraint each state of an entity.
   part_size := CASE WHEN room IS NOT NULL

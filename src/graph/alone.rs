@@ -3,9 +3,11 @@
 //! Each has a transaction of its own, whose commit is sent only when the call has returned. So one
 //! that is dropped before that writes nothing.
 
-use std::time::Duration;
+use std::pin::pin;
+use std::time::{Duration, Instant};
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use futures_util::future::maybe_done;
+use tokio::sync::Semaphore;
 use tracing::Span;
 
 use super::retry::{Deadline, Tries};
@@ -29,17 +31,6 @@ impl Waiters {
         let quarter = (pool_size / 4).max(1);
         Self { patient: Semaphore::new(quarter), brief: Semaphore::new(quarter) }
     }
-
-    /// Leave to wait, and for how long.
-    async fn admit(&self, was_held: bool, deadline: Deadline) -> (Option<SemaphorePermit<'_>>, Duration) {
-        tokio::select! {
-            biased;
-            permit = self.patient.acquire() => (permit.ok(), Duration::MAX),
-            () = async {}, if !was_held => (None, FIRST_WAIT),
-            permit = self.brief.acquire() => (permit.ok(), BRIEF_WAIT),
-            () = tokio::time::sleep(deadline.time_left()) => (None, Duration::ZERO),
-        }
-    }
 }
 
 impl Graph {
@@ -49,14 +40,28 @@ impl Graph {
         wait: Duration,
         call: impl Fn(GraphTx<'static>, Duration) -> F,
     ) -> Result<T> {
+        let Waiters { patient, brief } = &self.shared.tasks().waiters;
+        // It keeps its place in that queue from one try to the next, and once it has a permit, that too.
+        let mut patience = pin!(maybe_done(patient.acquire()));
         let (mut tries, mut deadline, mut was_held) = (Tries::default(), Deadline::after(wait), false);
         loop {
+            let (brief_permit, longest) = tokio::select! {
+                biased;
+                () = &mut patience => (None, Duration::MAX),
+                () = async {}, if !was_held => (None, FIRST_WAIT),
+                permit = brief.acquire() => (permit.ok(), BRIEF_WAIT),
+                () = tokio::time::sleep(deadline.time_left()) => (None, Duration::ZERO),
+            };
             let attempt = async {
-                let (_permit, longest) = self.shared.tasks().waiters.admit(was_held, deadline).await;
                 let session = self.engine().db.session_within(deadline.time_left()).await?;
                 let mut tx = GraphTx::new(self, session, Some(Isolation::ReadCommitted));
                 tx.is_one_call = true;
-                let (value, mut tx) = call(tx, longest.min(deadline.time_left())).await;
+                let (began, time_left) = (Instant::now(), deadline.time_left());
+                let (value, mut tx) = call(tx, longest.min(time_left)).await;
+                if longest < time_left {
+                    // The rest of a try that was cut short went on work.
+                    deadline.at += began.elapsed().saturating_sub(longest);
+                }
                 let value = value?;
                 tx.end_with_commit().await.map(|()| value)
             };
@@ -71,6 +76,7 @@ impl Graph {
                     tries.after(error, self.engine(), &Span::current())?
                 }
             };
+            drop(brief_permit);
             tokio::time::sleep(pause).await;
         }
     }

@@ -14,7 +14,10 @@ use crate::value::GraphId;
 use crate::write::Settings;
 
 /// Runs the owner's deferred constraints and triggers ahead of the commit, which nothing bounds or cancels.
-pub(super) const RUN_DEFERRED: Step<'static> = Step::Script("SET CONSTRAINTS ALL IMMEDIATE");
+pub(super) const RUN_DEFERRED: Step<'static> = Step::Script(DEFER_NOTHING);
+
+/// It also opens a transaction that several callers share, where one's write could else vouch for another's.
+const DEFER_NOTHING: &str = "SET CONSTRAINTS ALL IMMEDIATE;";
 
 /// How long a group's statements may run.
 #[derive(Clone, Copy)]
@@ -59,25 +62,21 @@ impl Engine {
     ) -> Result<Vec<Rows>> {
         let refreshes: Vec<_> = written.iter().filter_map(|graph| self.refresh_sql(graph)).map(Call::new).collect();
         let is_wrapped = steps.len() > 1 || time_limit.is_some() || !self.server.defaults_to_read_committed;
-        let (mut begin, mut commit) = (Isolation::ReadCommitted.begin_sql().to_owned(), "COMMIT");
+        let mut begin = Isolation::ReadCommitted.begin_sql().to_owned();
         if let Some(TimeLimit { each_statement, is_shared }) = time_limit {
             begin.push_str(&format!("SET LOCAL statement_timeout = {};", wait_millis(each_statement)));
-            // The limit does not cover what is deferred to COMMIT. And there one caller's write could vouch for another's.
-            match is_shared {
-                true => begin.push_str("SET CONSTRAINTS ALL IMMEDIATE"),
-                false => commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT",
-            }
+            begin.extend(is_shared.then_some(DEFER_NOTHING));
         }
         let wrap = |sql| is_wrapped.then_some(Step::Script(sql));
         let mut all: Vec<_> = wrap(&begin).into_iter().collect();
-        all.extend(steps.iter().copied().chain(wrap(commit)));
+        all.extend(steps.iter().copied().chain(wrap("COMMIT")));
         let committed_after = all.len();
         all.extend(refreshes.iter().map(Step::Call));
 
         session.mark_committing();
         let mut replies = session.pipeline(&all).await?;
         if is_wrapped && replies[committed_after - 1].is_err() {
-            // A failed transaction stays open if its COMMIT is not reached, or on AGE 1.8 fails itself.
+            // On AGE 1.8, ending a failed transaction can itself fail and leave it open.
             session.set_rollback(Some("ROLLBACK".into()));
         }
         let refreshed = replies.split_off(committed_after);
@@ -98,8 +97,10 @@ impl Engine {
         mut session: Session<'a>,
         steps: &[Step<'_>],
         wait: Duration,
+        is_shared: bool,
     ) -> Result<(Session<'a>, Vec<Rows>)> {
-        let begin = self.begin_sql(&mut session, Isolation::ReadCommitted) + &session.tag_sql();
+        let mut begin = self.begin_sql(&mut session, Isolation::ReadCommitted) + &session.tag_sql();
+        begin.extend(is_shared.then_some(DEFER_NOTHING));
         session.set_rollback(Some("ROLLBACK".into()));
         let all = [&[Step::Script(&begin)], steps, &[RUN_DEFERRED]].concat();
         let replies = session.run_within(&self.db, &all, wait).await?;

@@ -176,7 +176,7 @@ impl Committer {
         let (session, replies) = tokio::select! {
             biased;
             _ = select_all(callers) => return Ok(None),
-            begun = self.engine.begin_and_run(session, &steps, wait) => begun?,
+            begun = self.engine.begin_and_run(session, &steps, wait, writes.len() > 1) => begun?,
         };
         let results = plan.results(&replies)?;
         self.engine.commit_open(&mut { session }, &[], &graphs_of(&writes), false).await?;

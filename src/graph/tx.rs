@@ -136,7 +136,7 @@ impl<'a> GraphTx<'a> {
         let check = self.has_run_sql.then_some("SAVEPOINT graph_once");
         // The owner's deferred constraints may wait for a lock.
         let limit = format!("SET LOCAL lock_timeout = {}", wait_millis(self.graph.engine().settings.wait));
-        let limit = (self.has_written && !self.is_one_call).then_some(&*limit);
+        let limit = self.has_written.then_some(&*limit);
         let before: Vec<_> = limit.into_iter().chain(check).collect();
         let written = self.has_written.then_some(&*self.graph.id);
         self.graph.engine().commit_open(&mut self.session, &before, written.as_slice(), self.repeat.is_safe()).await

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::retry::Deadline;
 use super::tx::{Block, Risk};
 use super::{Graph, GraphTx};
 use crate::error::{Error, Result};
@@ -135,7 +136,7 @@ impl GraphTx<'_> {
     }
 
     async fn send_each(&mut self, writes: &[&Write], wait: Duration) -> Result<Vec<Result<Written>>> {
-        let settings = Settings { wait, ..self.graph.engine().settings };
+        let (settings, deadline) = (Settings { wait, ..self.graph.engine().settings }, Deadline::after(wait));
         let mut plan = Plan::regrouped(writes, &settings)?;
         let mut replies = self.run(&plan.steps(), Risk::Waiting(wait)).await?;
         if self.fail_on(plan.was_ruled_out(&replies))? {
@@ -143,7 +144,8 @@ impl GraphTx<'_> {
                 // Its constraints are no longer deferred.
                 self.undo_block(Block::Whole).await;
             }
-            plan = Plan::in_call_order(writes, &settings)?;
+            let wait = deadline.time_left();
+            plan = Plan::in_call_order(writes, &Settings { wait, ..settings })?;
             replies = self.run(&plan.steps(), Risk::Waiting(wait)).await?;
         }
         let results = self.fail_on(plan.results(&replies))?;

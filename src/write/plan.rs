@@ -11,9 +11,6 @@ use super::{Settings, Write, Written, answer};
 use crate::db::{Call, Rows, Step, wait_millis};
 use crate::error::Result;
 
-/// Our functions' own limit has ended by the commit, where the owner's deferred constraints may wait.
-const LIMIT_WAITS_AT_COMMIT: &str = "WHERE graph_once.limit_wait(20) IS NOT NULL";
-
 pub(crate) struct Plan<'a> {
     writes: &'a [&'a Write],
     statements: Vec<Vec<usize>>,
@@ -26,7 +23,12 @@ pub(crate) struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// For writes that came together, so that any order is right, and that commit in the same round trip.
     pub fn for_group(writes: &'a [&'a Write], settings: &Settings) -> Result<Self> {
-        Self::new(writes, order::into_statements(writes, Order::Regrouped), settings, LIMIT_WAITS_AT_COMMIT)
+        Self::new(
+            writes,
+            order::into_statements(writes, Order::Regrouped),
+            settings,
+            "WHERE graph_once.run_deferred_briefly()",
+        )
     }
 
     /// For one caller's writes to one graph, in few statements. If a table rules that out, it writes nothing.

@@ -120,3 +120,21 @@ async fn batches_that_wait_for_one_key_leave_the_others_their_connections() {
     });
     assert!(waited.iter().all(Result::is_ok));
 }
+
+#[tokio::test]
+async fn more_batches_than_may_wait_long_all_get_their_turn_on_one_key() {
+    let world = World::with(Graph::builder().pool_size(4)).await;
+    world.execute(r#"ALTER TABLE social."Person" ADD CHECK (pg_sleep(0.15) IS NOT NULL)"#).await;
+    let finished = std::cell::RefCell::new(Vec::new());
+    let worker = async |number: usize| {
+        for round in 0..4 {
+            let mut batch = Batch::new();
+            batch.upsert_vertex(world.people.key("hot"), json!({"by": [number, round]}));
+            world.graph.write(&batch).await.unwrap();
+            finished.borrow_mut().push(number);
+        }
+    };
+    join_all((0..3).map(worker)).await;
+    let finished = finished.into_inner();
+    assert!((0..3).all(|number| finished[..7].contains(&number)), "{finished:?}");
+}

@@ -223,6 +223,14 @@ async fn deleting_what_a_policy_hides_changes_nothing_of_it() {
 
     let refusal = graph.upsert_vertex(&boss, json!({"owner": guest.home.name()})).await.unwrap_err();
     assert!(!refusal.is_retryable() && refusal.to_string().contains("hides"), "{refusal}");
+    // Its own request replays beside a new write, after the entity was taken from it.
+    let (lent, ours) = (world.people.key("lent").request("r"), json!({"owner": guest.home.name()}));
+    let patient = Graph::connect(&guest.url, "social").await.unwrap();
+    patient.upsert_vertex_once(lent.clone(), &ours).await.unwrap();
+    owner.upsert_vertex(world.people.key("lent"), json!({"owner": "another"})).await.unwrap();
+    let mut batch = Batch::new();
+    batch.upsert_vertex_once(lent, &ours).upsert_vertex_once(world.people.key("new"), &ours);
+    assert!(patient.write(&batch).await.unwrap()[0].replayed);
     // What is really absent still takes a position.
     let late = world.people.key("late");
     graph.delete_vertex(late.position(7)).await.unwrap();
