@@ -1,5 +1,5 @@
 -- The status of every subscription, or only of the one called $1.
-SELECT s.name, s.kind, s.topics, s.reason, c.*,
+SELECT s.id, s.name, s.kind, s.topics, s.reason, c.*,
   CASE WHEN s.state = 'running' AND c.leased < c.partitions THEN 'unattended' ELSE s.state END AS state,
   (SELECT count(*) FROM graph_once.consumers WHERE subscription = s.id AND expires_at >= now()) AS consumers,
   (SELECT count(*) FROM graph_once.dead_letters WHERE subscription = s.id) AS dead_letters

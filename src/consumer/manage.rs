@@ -63,7 +63,7 @@ impl Subscriptions {
     }
 
     async fn statuses(&self, name: Option<&str>) -> Result<Vec<Status>> {
-        let call = Call::new(include_str!("../../sql/statements/subscription_status.sql")).bind(Type::TEXT, name);
+        let call = Call::new(Status::SQL).bind(Type::TEXT, name);
         self.engine.apply(&call).await?.0.iter().map(Status::from_row).collect()
     }
 

@@ -97,7 +97,10 @@ pub struct Status {
 }
 
 impl Status {
-    pub(super) fn from_row(row: &Row) -> Result<Self> {
+    /// Gives the rows that `from_row` reads: all, or the one whose name is `$1`.
+    pub(crate) const SQL: &str = include_str!("../../sql/statements/subscription_status.sql");
+
+    pub(crate) fn from_row(row: &Row) -> Result<Self> {
         let count = |column| row.try_get::<_, i64>(column).map(i64::unsigned_abs);
         Ok(Self {
             name: row.try_get("name")?,

@@ -116,10 +116,10 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn from_row(status: Status, row: &Row) -> Result<Self> {
+    pub(super) fn from_row(row: &Row) -> Result<Self> {
         let Filter { labels, kinds } = Filter::from_row(row)?;
         Ok(Self {
-            status,
+            status: Status::from_row(row)?,
             url: row.try_get("url")?,
             labels,
             kinds,

@@ -1,12 +1,11 @@
 //! The operator's calls on endpoints.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use postgres_types::Type;
 
 use super::{Allow, Endpoint, NewEndpoint, Secret, Sender};
-use crate::consumer::{Kind, Subscription, Subscriptions, as_refusal};
+use crate::consumer::{Kind, Status, Subscription, Subscriptions, as_refusal};
 use crate::db::Call;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
@@ -93,13 +92,14 @@ impl Webhooks {
 
     /// Each endpoint with its status, by name.
     pub async fn list(&self) -> Result<Vec<Endpoint>> {
-        let call = Call::new(
-            "SELECT s.name, e.* FROM graph_once.endpoints e JOIN graph_once.subscriptions s ON s.id = e.subscription",
+        // One statement, so that an endpoint's last answer and its status are of one moment.
+        let sql = format!(
+            "SELECT * FROM ({}) s JOIN graph_once.endpoints e ON e.subscription = s.id ORDER BY s.name",
+            Status::SQL
         );
+        let call = Call::new(sql).bind(Type::TEXT, None::<&str>);
         let rows = Operation::start("endpoints", "").run(self.subscriptions.engine.apply(&call)).await?;
-        let rows = rows.0.iter().map(|row| Ok((row.try_get("name")?, row))).collect::<Result<HashMap<&str, _>>>()?;
-        let statuses = self.subscriptions.list().await?.into_iter();
-        statuses.filter_map(|status| rows.get(&*status.name).map(|row| Endpoint::from_row(status, row))).collect()
+        rows.0.iter().map(Endpoint::from_row).collect()
     }
 
     /// Signs with `secret` from now on, and for `overlap` with the earlier secrets too.

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{Outbox, QUICK, Received, listener};
 use crate::log::changes::emit_changes;
 use crate::log::{caught_up, status};
-use crate::support::eventually;
+use crate::support::{bare_client, eventually};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -73,6 +73,23 @@ async fn retry_after_is_honoured_and_a_waiting_endpoint_delays_no_other() {
     assert_eq!((busy.all().len(), stuck.all().len()), (1, 1));
     assert_eq!(endpoint.last_error.unwrap(), "the endpoint answered 429 Too Many Requests: slow  down");
     assert_eq!(outbox.world.rows_in("graph_once.cursors WHERE retry_at > now() + '119 min'").await, 1);
+}
+
+#[tokio::test]
+async fn a_listed_endpoint_and_its_status_are_of_one_moment() {
+    let outbox = Outbox::new().await;
+    outbox.add("hook", &listener(async |_, _| ()).await.0).await;
+    // Only the status reads this table, so the failure below commits while the list is under way.
+    let sender = bare_client(outbox.world.database.url()).await;
+    sender.batch_execute("BEGIN; LOCK graph_once.dead_letters").await.unwrap();
+    let fail_a_delivery = async {
+        outbox.world.until_blocked(1).await;
+        let fail = "UPDATE graph_once.endpoints SET last_status = 429; UPDATE graph_once.cursors SET tries = 1; COMMIT";
+        sender.batch_execute(fail).await.unwrap();
+    };
+    let (listed, ()) = tokio::join!(outbox.webhooks.list(), fail_a_delivery);
+    let endpoint = listed.unwrap().remove(0);
+    assert_eq!((endpoint.status.failing, endpoint.last_status), (1, Some(429)));
 }
 
 #[tokio::test]
