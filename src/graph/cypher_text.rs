@@ -48,7 +48,7 @@ fn token_length(rest: &str, first: char) -> usize {
             });
             close.map_or(rest.len(), |(at, _)| at + 1)
         }
-        '0'..='9' => rest.find(|c| !is_word(c) && c != '.').unwrap_or(rest.len()),
+        '0'..='9' => rest.find(|c| c == '$' || !(is_word(c) || c == '.')).unwrap_or(rest.len()),
         _ if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
         _ => first.len_utf8(),
     }

@@ -99,6 +99,8 @@ async fn a_parameter_that_is_not_given_is_an_error_and_removes_nothing() {
     world.graph.upsert_vertex(world.people.key("ada"), json!({"a": 1})).await.unwrap();
     let misspelt = world.graph.cypher("MATCH (n:Person) SET n.a = $valeu", json!({"value": 5})).await.unwrap_err();
     assert!(misspelt.kind() == ErrorKind::InvalidInput && misspelt.to_string().contains("$valeu"), "{misspelt}");
+    let after_a_number = world.graph.cypher("MATCH (n:Person) SET n.a = [1, 2][0..$end]", ()).await.unwrap_err();
+    assert!(after_a_number.kind() == ErrorKind::InvalidInput && after_a_number.to_string().contains("$end"));
     assert_eq!(world.cypher("MATCH (n) RETURN n.a").await, [1]);
 
     let query = "WITH 1 AS a$b RETURN '$quoted', $ชื่อ, $none, a$b /* $commented */";
