@@ -231,7 +231,7 @@ BEGIN
   END IF;
 --# if edge
   -- The same holds for an edge that may lie behind a hidden endpoint.
-  IF props IS NULL AND array_position(endpoint_ids, '0') IS NOT NULL AND graph_once.binds_any(endpoint_labels) THEN
+  IF array_position(endpoint_ids, '0') IS NOT NULL AND graph_once.binds_any(endpoint_labels) THEN
     may_be_hidden := true;
     exist := ARRAY(
       SELECT CASE WHEN graph_once.is_missing(endpoint_ids[starts[n]]) OR graph_once.is_missing(endpoint_ids[ends[n]])

@@ -203,7 +203,7 @@ async fn a_once_receipt_of_the_release_before_replays_for_a_role_with_rights_on_
 }
 
 #[tokio::test]
-async fn deleting_what_a_policy_hides_changes_nothing_of_it() {
+async fn writing_to_what_a_policy_hides_changes_nothing_of_it() {
     let guest;
     let world = World::new().await;
     let (owner, boss) = (&world.graph, world.people.key("boss"));
@@ -217,6 +217,7 @@ async fn deleting_what_a_policy_hides_changes_nothing_of_it() {
     let mut batch = Batch::new();
     batch.delete_vertex(&boss).delete_edge(&edge).delete_vertex(boss.position(100)).delete_edge(edge.position(100));
     assert!(graph.write(&batch).await.unwrap().iter().all(|written| written.outcome == Outcome::Absent));
+    assert_eq!(graph.upsert_edge(&edge, json!({})).await.unwrap_err().kind(), ErrorKind::MissingEndpoint);
     assert_eq!(graph.sweep().await.unwrap().claims, 0);
     assert_eq!(owner.upsert_vertex(boss.position(5), json!({})).await.unwrap().version, 4);
     assert_eq!(owner.upsert_edge(edge.position(5), json!({})).await.unwrap().version, 4);
