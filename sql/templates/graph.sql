@@ -29,38 +29,49 @@ AS $detach$
 DECLARE
   part record;
   deleted integer;
+  triggers_ran boolean;
 BEGIN
   IF row_security_active({{edges_name}}::regclass) THEN
     RAISE insufficient_privilege USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
   END IF;
-  IF NOT {{lock_edges}}(vertex_ids) THEN RETURN; END IF;
 
-  -- Label by label, and about 8 MiB at a time.
-  FOR part IN
-    SELECT home, array_agg(row_id) AS row_ids, array_agg(id) AS ids,
-      array_agg(start_id) AS start_ids, array_agg(end_id) AS end_ids, array_agg(properties) AS properties
-    FROM (
-      SELECT e.tableoid::regclass AS home, e.ctid AS row_id, e.id, e.start_id, e.end_id, e.properties,
-        sum(graph_once.full_size(e.properties) + 100) OVER (ORDER BY e.id ROWS UNBOUNDED PRECEDING) >> 23 AS number
-      FROM {{edges}} e
-      WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids) OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)) sized
-    GROUP BY number, home ORDER BY number, home
-  LOOP
-    PERFORM graph_once.record_detached({{graph_id}}, part.ids, part.start_ids, part.end_ids, part.properties, retention_ms);
-    -- On the label's own table, so that its statement triggers and policies apply, and no other's publication.
-    IF has_table_privilege(part.home, 'DELETE') THEN
-      PERFORM graph_once.delete_rows(part.home, part.row_ids, caller);
-    ELSE
-      DELETE FROM {{edges}} e WHERE e.tableoid = part.home AND e.ctid = ANY (part.row_ids);
-      GET DIAGNOSTICS deleted = ROW_COUNT;
-      PERFORM graph_once.check_count(deleted, cardinality(part.row_ids));
-    END IF;
-    -- Its triggers may have changed or added edges, so those that are left are looked for anew.
-    IF graph_once.table_kind(part.home) = 'ordered' THEN
-      PERFORM {{detach}}(vertex_ids, retention_ms, caller);
-      RETURN;
-    END IF;
+  -- A further pass takes the edges that triggers changed or added during the one before.
+  FOR pass IN 1 .. 100 LOOP
+    IF NOT {{lock_edges}}(vertex_ids) THEN RETURN; END IF;
+    triggers_ran := false;
+
+    -- Label by label, and about 8 MiB at a time.
+    FOR part IN
+      SELECT home, array_agg(row_id) AS row_ids, array_agg(id) AS ids,
+        array_agg(start_id) AS start_ids, array_agg(end_id) AS end_ids, array_agg(properties) AS properties
+      FROM (
+        SELECT e.tableoid::regclass AS home, e.ctid AS row_id, e.id, e.start_id, e.end_id, e.properties,
+          sum(graph_once.full_size(e.properties) + 100) OVER (ORDER BY e.id ROWS UNBOUNDED PRECEDING) >> 23 AS number
+        FROM {{edges}} e
+        WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids) OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)) sized
+      GROUP BY number, home ORDER BY number, home
+    LOOP
+      IF triggers_ran THEN
+        -- Only the rows that they left as they were.
+        SELECT e.tableoid::regclass AS home, array_agg(e.ctid) AS row_ids, array_agg(e.id) AS ids,
+          array_agg(e.start_id) AS start_ids, array_agg(e.end_id) AS end_ids, array_agg(e.properties) AS properties
+        INTO part FROM {{edges}} e WHERE e.tableoid = part.home AND e.ctid = ANY (part.row_ids) GROUP BY e.tableoid;
+        CONTINUE WHEN NOT FOUND;
+      END IF;
+      PERFORM graph_once.record_detached({{graph_id}}, part.ids, part.start_ids, part.end_ids, part.properties, retention_ms);
+      -- On the label's own table, so that its statement triggers and policies apply, and no other's publication.
+      IF has_table_privilege(part.home, 'DELETE') THEN
+        PERFORM graph_once.delete_rows(part.home, part.row_ids, caller);
+      ELSE
+        DELETE FROM {{edges}} e WHERE e.tableoid = part.home AND e.ctid = ANY (part.row_ids);
+        GET DIAGNOSTICS deleted = ROW_COUNT;
+        PERFORM graph_once.check_count(deleted, cardinality(part.row_ids));
+      END IF;
+      triggers_ran := triggers_ran OR graph_once.table_kind(part.home) = 'ordered';
+    END LOOP;
+    IF NOT triggers_ran THEN RETURN; END IF;
   END LOOP;
+  RAISE triggered_action_exception USING MESSAGE = 'a trigger keeps adding edges to the vertex that is being deleted';
 END $detach$;
 
 -- AGE 1.8 caches paths by a counter that moves at a write, not at its commit. This moves it again.

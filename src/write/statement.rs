@@ -76,7 +76,8 @@ impl<'a> Endpoints<'a> {
     }
 }
 
-/// `statement` has indexes into `all`. `condition` is SQL that ends the call.
+/// `statement` has indexes into `all`. `condition` is a `WHERE` clause: a stable one runs before
+/// the write, and a volatile one after it.
 pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Settings, condition: &str) -> Result<Call> {
     let writes: &[_] = &statement.iter().map(|&index| all[index]).collect::<Vec<_>>();
     let Some(first) = writes.first() else { return Err(Error::invalid("a statement has no write")) };
@@ -93,7 +94,7 @@ pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Setting
     let label = &first.key.label;
     if let ([write], Some(props)) = (writes, first.plain_vertex_props()) {
         return Ok(Call::new(format!(
-            "SELECT NULL::integer[], ARRAY[{}($1, $2, $3, $4, $5, $6, $7, $8)] {condition}",
+            "SELECT NULL::integer[], ARRAY[answer] FROM {}($1, $2, $3, $4, $5, $6, $7, $8) answer {condition}",
             label.object("write_one")
         ))
         .bind(Type::UUID, write.key.claim)

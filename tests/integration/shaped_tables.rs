@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use graph_once::consumer::Start;
 use graph_once::testing::drain;
 use graph_once::{Batch, Direction, ErrorKind, Graph, Isolation, Outcome, VertexKey, Writer};
@@ -306,6 +306,18 @@ async fn a_deferred_foreign_key_holds_for_a_whole_batch_and_is_waited_for_like_a
 }
 
 #[tokio::test]
+async fn what_a_trigger_defers_is_checked_after_the_write_alone_and_in_a_group() {
+    let world = World::new().await;
+    let refers = r#"REFERENCES social."Person" (id) DEFERRABLE INITIALLY DEFERRED"#;
+    world.execute(&format!("CREATE TABLE trail (person graphid {refers})")).await;
+    add_trigger(&world, "BEFORE INSERT", "Person", "INSERT INTO trail VALUES (NEW.id); RETURN NEW;").await;
+    let write = |number| world.graph.upsert_vertex(world.people.key(number), json!({}));
+    write(0).await.unwrap();
+    try_join_all((1..10).map(write)).await.unwrap();
+    assert_eq!(world.rows_in("trail").await, 10);
+}
+
+#[tokio::test]
 async fn an_entity_that_a_policy_shows_and_does_not_let_be_updated_is_not_taken_for_absent() {
     let world = World::new().await;
     let ada = world.people.key("ada");
@@ -334,6 +346,48 @@ async fn an_edges_trigger_may_delete_other_edges_of_the_vertex_that_goes() {
     }
     add_trigger(&world, "AFTER DELETE", "KNOWS", r#"DELETE FROM social."LIKES"; RETURN NULL;"#).await;
     assert_eq!(world.graph.delete_vertex(&ada).await.unwrap().outcome, Outcome::Deleted);
+    assert_eq!(world.rows_in("social._ag_label_edge").await, 0);
+}
+
+#[tokio::test]
+async fn an_edges_trigger_may_change_other_edges_of_the_vertex_that_goes_but_not_add_them_for_ever() {
+    let world = World::new().await;
+    let (graph, likes) = (&world.graph, world.graph.edge_label("LIKES").await.unwrap());
+    let (ada, bob) = (world.people.key("ada"), world.people.key("bob"));
+    for edge in [world.knows.key(&ada, &ada), likes.key(&ada, &ada), likes.key(&bob, &bob)] {
+        graph.upsert_edge(edge.create_endpoints(), json!({})).await.unwrap();
+    }
+    let change = r#"UPDATE social."LIKES" SET properties = '{"n": 1}'; RETURN NULL;"#;
+    add_trigger(&world, "AFTER DELETE", "KNOWS", change).await;
+    graph.delete_vertex(&ada).await.unwrap();
+    assert_eq!((world.rows_in("social._ag_label_edge").await, world.dangling_edges().await), (1, 0));
+
+    let again = r#"INSERT INTO social."LIKES" VALUES (OLD.*); RETURN NULL;"#;
+    add_trigger(&world, "AFTER DELETE", "LIKES", again).await;
+    let error = graph.delete_vertex(&bob).await.unwrap_err();
+    assert!(error.to_string().contains("a trigger keeps adding edges"), "{error}");
+}
+
+#[tokio::test]
+async fn a_hub_with_large_edges_under_a_trigger_has_each_edge_read_a_few_times() {
+    const EDGES: i64 = 100;
+    let world = World::new().await;
+    let (hub, mut batch) = (world.people.key("hub"), Batch::new());
+    for number in 0..EDGES {
+        batch.upsert_edge(world.knows.key(&hub, &world.people.key(number)).create_endpoints(), json!({}));
+    }
+    world.graph.write(&batch).await.unwrap();
+    world.execute(r#"UPDATE social."KNOWS" SET properties = agtype_build_map('text', repeat('x', 1000000))"#).await;
+    add_trigger(&world, "AFTER DELETE", "KNOWS", "RETURN NULL;").await;
+
+    let mut tx = world.graph.begin().await.unwrap();
+    // Not scans: the planner rightly deletes from a table of one page by scanning it.
+    let reads = "SELECT idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'KNOWS'";
+    let before: i64 = tx.sql().query_one(reads, &[]).await.unwrap().get(0);
+    tx.delete_vertex(&hub).await.unwrap();
+    let after: i64 = tx.sql().query_one(reads, &[]).await.unwrap().get(0);
+    tx.commit().await.unwrap();
+    assert!((EDGES..=3 * EDGES).contains(&(after - before)), "{before} {after}");
     assert_eq!(world.rows_in("social._ag_label_edge").await, 0);
 }
 
