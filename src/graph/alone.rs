@@ -58,8 +58,8 @@ impl Graph {
                 tx.is_one_call = true;
                 let (began, time_left) = (Instant::now(), deadline.time_left());
                 let (value, mut tx) = call(tx, longest.min(time_left)).await;
-                if longest < time_left {
-                    // The rest of a try that was cut short went on work.
+                if longest < time_left && !was_held {
+                    // The rest of a try that was cut short went on work. Doing that again is part of waiting.
                     deadline.at += began.elapsed().saturating_sub(longest);
                 }
                 let value = value?;

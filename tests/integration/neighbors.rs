@@ -138,3 +138,32 @@ async fn more_batches_than_may_wait_long_all_get_their_turn_on_one_key() {
     let finished = finished.into_inner();
     assert!((0..3).all(|number| finished[..7].contains(&number)), "{finished:?}");
 }
+
+#[tokio::test]
+async fn work_that_a_waiting_batch_repeats_counts_against_its_wait() {
+    let world = World::with(Graph::builder().pool_size(4).wait(Duration::from_secs(100))).await;
+    let cities = world.graph.vertex_label("City", ["name"]).await.unwrap();
+    world
+        .execute(
+            r#"CREATE SEQUENCE tries; CREATE TABLE held AS SELECT 1 AS n;
+               CREATE FUNCTION work() RETURNS trigger LANGUAGE plpgsql AS
+                 $$ BEGIN PERFORM nextval('tries'), pg_sleep(1); UPDATE held SET n = 2; RETURN NULL; END $$;
+               CREATE TRIGGER work AFTER INSERT ON social."Person" FOR EACH ROW EXECUTE FUNCTION work()"#,
+        )
+        .await;
+    let holder = plain_client(world.database.url()).await;
+    holder.batch_execute(r#"BEGIN; UPDATE held SET n = 3; LOCK social."City""#).await.unwrap();
+    let (mut patient, mut hurried) = (Batch::new(), Batch::new());
+    patient.upsert_vertex(cities.key("London"), json!({}));
+    hurried.upsert_vertex(world.people.key("ada").wait(Duration::from_secs(2)), json!({}));
+    tokio::select! {
+        // It takes the one connection that may wait long.
+        ended = world.graph.write(&patient) => panic!("{ended:?}"),
+        error = async {
+            world.until_blocked(1).await;
+            world.graph.write(&hurried).await.unwrap_err()
+        } => assert_eq!(error.kind(), ErrorKind::Busy),
+    }
+    let tries = world.number("SELECT last_value FROM tries").await;
+    assert!(tries <= 4, "{tries}");
+}
