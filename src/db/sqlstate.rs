@@ -55,10 +55,9 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
         "3F000" => (ErrorKind::Setup, "a schema or graph is missing; if the graph was dropped, connect again"),
         "42501" => (ErrorKind::Server, "the role lacks a right; see guides/operations.md for the grants"),
         "28000" | "28P01" | "3D000" => (ErrorKind::Setup, "the server refused the login; check the URL"),
-        // From within a function, it is about a trigger's own connection to elsewhere. A DO block is our check of the host.
-        code if is_fatal
-            || (code.starts_with("08") && (context.is_empty() || context.contains("inline_code_block"))) =>
-        {
+        "GO002" => (ErrorKind::Connection, "the host is of the wrong kind"),
+        // From within a function, it is about that function's own connection to elsewhere.
+        code if is_fatal || (code.starts_with("08") && context.is_empty()) => {
             (ErrorKind::Connection, "the server closed the connection")
         }
         _ => (ErrorKind::Server, "the server refused a statement"),

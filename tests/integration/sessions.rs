@@ -124,3 +124,11 @@ async fn the_server_is_told_to_give_up_on_a_client_that_stops_reading_and_only_f
     let outside = world.graph.pool().get().await.unwrap().query_one(limit, &[]).await.unwrap();
     assert_eq!((inside.get(0), outside.get(0)), ("45000", "0"));
 }
+
+#[tokio::test]
+async fn a_connection_error_that_the_users_own_sql_raises_is_not_taken_for_ours() {
+    let world = World::new().await;
+    let mut tx = world.graph.begin().await.unwrap();
+    let error = tx.sql().batch_execute("DO $$ BEGIN RAISE SQLSTATE '08001'; END $$").await.unwrap_err();
+    assert_eq!((error.kind(), error.is_retryable()), (ErrorKind::Server, false));
+}

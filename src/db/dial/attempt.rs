@@ -40,7 +40,7 @@ pub(super) async fn connect(
     // The server raises the error, since we cannot make one of the driver's.
     let check = format!(
         "DO $$ BEGIN IF {is_unwanted} THEN \
-         RAISE SQLSTATE '08004' USING MESSAGE = 'it is not what target_session_attrs asks for'; END IF; END $$"
+         RAISE SQLSTATE 'GO002' USING MESSAGE = 'it is not what target_session_attrs asks for'; END IF; END $$"
     );
     tokio::select! {
         Err(error) = &mut connection => return Err(error),
