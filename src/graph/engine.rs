@@ -129,9 +129,20 @@ impl Engine {
         Ok(())
     }
 
-    /// Runs `steps`, which write nothing.
+    /// Runs `steps`, which write nothing, in one snapshot.
     pub async fn read(&self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
-        self.retrying(|| async { self.db.session().await?.run(steps).await }).await
+        self.retrying(|| async {
+            let mut session = self.db.session().await?;
+            if steps.len() < 2 {
+                return session.run(steps).await;
+            }
+            let (begin, end) = (Step::Script(Isolation::RepeatableRead.begin_sql()), Step::Script("COMMIT"));
+            session.set_rollback(Some("ROLLBACK".into()));
+            let replies = session.run(&[&[begin], steps, &[end]].concat()).await?;
+            session.set_rollback(None);
+            Ok(replies.into_iter().skip(1).take(steps.len()).collect())
+        })
+        .await
     }
 
     /// Runs `attempt` until it succeeds or its error is final.

@@ -21,13 +21,13 @@ macro_rules! reads {
             Ok(self.look_up("edge", lookup).await?.pop().flatten())
         }
 
-        /// The vertex of each key, in their order and in one round trip.
+        /// The vertex of each key, in their order and in one round trip. On a `Graph`, all are of one moment.
         pub async fn vertices(self: $receiver, keys: &[VertexKey]) -> Result<Vec<Option<Stored>>> {
             let lookup = Lookup::new(&self.graph().id, keys);
             self.look_up("vertices", lookup).await
         }
 
-        /// The edge of each key, in their order and in one round trip.
+        /// The edge of each key, in their order and in one round trip. On a `Graph`, all are of one moment.
         pub async fn edges(self: $receiver, keys: &[EdgeKey]) -> Result<Vec<Option<Stored>>> {
             let lookup = Lookup::new(&self.graph().id, keys);
             self.look_up("edges", lookup).await

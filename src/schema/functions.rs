@@ -131,8 +131,9 @@ pub(super) async fn check(session: &mut Session<'_>, owner: Owner<'_>) -> Result
 
 /// Whether `migrate` would make the functions anew.
 pub(crate) async fn are_outdated(session: &mut Session<'_>, owner: Owner<'_>) -> Result<bool> {
-    Ok(match owner.installed(session, &SOURCE).await? {
-        Installed::Ours { digest } => owner.present_digest(session).await? != Some(digest),
+    let (installed, present_digest) = owner.installed_and_present_digest(session, &SOURCE).await?;
+    Ok(match installed {
+        Installed::Ours { digest } => present_digest != Some(digest),
         Installed::Older => true,
         Installed::Newer => false,
     })

@@ -11,6 +11,7 @@ use crate::value::name::{quote_identifier, quote_literal};
 use crate::value::{GraphId, Label};
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
+const STAMP: &str = "obj_description(c.oid, 'pg_class')";
 
 /// Whose functions these are.
 #[derive(Clone, Copy)]
@@ -30,6 +31,17 @@ pub(super) enum Installed {
     Newer,
 }
 
+impl Installed {
+    fn from_stamp(stamp: Option<&str>, source: &str) -> Self {
+        let words: Vec<_> = stamp.unwrap_or_default().split(' ').collect();
+        match words[..] {
+            ["graph-once", release, ..] if numbers_of(release) > numbers_of(RELEASE) => Self::Newer,
+            ["graph-once", RELEASE, stamped, digest] if stamped == source => Self::Ours { digest: digest.into() },
+            _ => Self::Older,
+        }
+    }
+}
+
 impl Owner<'_> {
     /// The schema and the name of the relation that carries the stamp.
     fn carrier(self) -> [String; 2] {
@@ -40,23 +52,20 @@ impl Owner<'_> {
         }
     }
 
-    /// A fact of the carrier, whose row in `pg_class` is `c`. It needs no right on the carrier's schema.
-    async fn of_carrier(self, session: &mut Session<'_>, fact: &str) -> Result<Option<String>> {
+    /// Selects a fact of the carrier, whose row in `pg_class` is `c`. It needs no right on the carrier's schema.
+    fn select_of_carrier(self, fact: &str) -> Call {
         let call = Call::new(format!(
             "SELECT (SELECT {fact} FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
              WHERE n.nspname = $1::name AND c.relname = $2::name)"
         ));
         let [schema, name] = self.carrier();
-        session.call(&call.bind(Type::TEXT, schema).bind(Type::TEXT, name)).await?.value()
+        call.bind(Type::TEXT, schema).bind(Type::TEXT, name)
     }
 
     /// The role that owns the functions, if this session does not have its rights.
     pub(super) async fn other_role(self, session: &mut Session<'_>) -> Result<Option<String>> {
-        self.of_carrier(
-            session,
-            "CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN pg_get_userbyid(c.relowner)::text END",
-        )
-        .await
+        let role = "CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN pg_get_userbyid(c.relowner)::text END";
+        session.call(&self.select_of_carrier(role)).await?.value()
     }
 
     /// The functions' schema, and the names that theirs sort between.
@@ -86,19 +95,21 @@ impl Owner<'_> {
 
     /// Reads only the stamp.
     pub(super) async fn installed(self, session: &mut Session<'_>, source: &str) -> Result<Installed> {
-        let stamp = self.of_carrier(session, "obj_description(c.oid, 'pg_class')").await?;
-        let words: Vec<_> = stamp.as_deref().unwrap_or_default().split(' ').collect();
-        Ok(match words[..] {
-            ["graph-once", release, ..] if numbers_of(release) > numbers_of(RELEASE) => Installed::Newer,
-            ["graph-once", RELEASE, stamped, digest] if stamped == source => Installed::Ours { digest: digest.into() },
-            _ => Installed::Older,
-        })
+        Ok(Installed::from_stamp(session.call(&self.select_of_carrier(STAMP)).await?.value()?, source))
     }
 
-    /// Of the functions as they are now. `None` if there are none.
-    pub(super) async fn present_digest(self, session: &mut Session<'_>) -> Result<Option<String>> {
-        let call = Call::new(installed_digest(&is_member(["$1", "$2", "$3"].map(String::from))));
-        session.call(&self.members().iter().fold(call, |call, text| call.bind(Type::TEXT, text))).await?.value()
+    /// Also gives the digest of the functions as they are, in one statement since others may be remaking them.
+    pub(super) async fn installed_and_present_digest(
+        self,
+        session: &mut Session<'_>,
+        source: &str,
+    ) -> Result<(Installed, Option<String>)> {
+        let digest = installed_digest(&is_member(["$3", "$4", "$5"].map(String::from)));
+        let call = self.select_of_carrier(&format!("ARRAY[{STAMP}, ({digest})]"));
+        let rows = session.call(&self.members().iter().fold(call, |call, text| call.bind(Type::TEXT, text))).await?;
+        let mut both = rows.value::<Option<Vec<Option<&str>>>>()?.into_iter().flatten();
+        let (stamp, digest) = (both.next().flatten(), both.next().flatten());
+        Ok((Installed::from_stamp(stamp, source), digest.map(String::from)))
     }
 
     pub fn outdated(self) -> Error {

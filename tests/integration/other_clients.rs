@@ -122,3 +122,23 @@ async fn a_keys_receipt_ends_when_plain_cypher_gives_its_entity_another_key() {
     assert_eq!(write_both().await, (true, false));
     assert_eq!(write_both().await, (true, true));
 }
+
+#[tokio::test]
+async fn keys_of_several_labels_are_read_as_of_one_moment() {
+    let world = World::new().await;
+    let keys = [world.people.key("ada"), world.graph.vertex_label("Shop", ["name"]).await.unwrap().key("corner")];
+    for (key, coins) in keys.iter().zip([10, 0]) {
+        world.graph.upsert_vertex(key, json!({"coins": coins})).await.unwrap();
+    }
+    let mut payment = world.graph.begin().await.unwrap();
+    payment.sql().batch_execute(r#"LOCK social."Person""#).await.unwrap();
+    let (read, ()) = tokio::join!(world.graph.vertices(&keys), async {
+        world.until_blocked(1).await;
+        for (key, coins) in keys.iter().zip([7, 3]) {
+            payment.upsert_vertex(key, json!({"coins": coins})).await.unwrap();
+        }
+        payment.commit().await.unwrap();
+    });
+    let coins: Vec<_> = read.unwrap().into_iter().map(|stored| stored.unwrap().properties["coins"].clone()).collect();
+    assert_eq!(coins, [10, 0]);
+}

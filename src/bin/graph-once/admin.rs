@@ -61,7 +61,9 @@ pub async fn adopt(url: &str, adopt: Adopt) -> Result<Report, Failure> {
 
 pub async fn audit(url: &str, graph: &str) -> Result<Report, Failure> {
     let admin = Admin::new(url)?;
-    let (findings, labels) = (admin.audit(graph).await?, admin.labels(graph).await?);
+    // First, since the audit passes over a label that is adopted while it runs.
+    let labels = admin.labels(graph).await?;
+    let findings = admin.audit(graph).await?;
     let undeclared: Vec<_> = labels.iter().filter(|it| it.guard == Guard::Undeclared).map(|it| &*it.name).collect();
     let note = format!("not adopted, so not checked for duplicates: {}", undeclared.join(", "));
     let lines = describe(&findings).chain((!undeclared.is_empty()).then_some(note)).chain([verdict(&findings)]);

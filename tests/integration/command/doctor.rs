@@ -1,11 +1,12 @@
 //! The commands that look, and what every command prints.
 
 use graph_once::Graph;
+use graph_once::audit::Admin;
 use graph_once::testing::TestDatabase;
 use serde_json::json;
 
 use super::shell::{LOAD_ROADS, LOAD_TOWNS, Ran, Shell};
-use crate::support::bare_client;
+use crate::support::{World, bare_client};
 
 #[tokio::test]
 async fn looking_installs_nothing() {
@@ -105,4 +106,22 @@ async fn stored_text_cannot_steer_the_terminal_and_a_closed_pipe_is_no_crash() {
     drop(reader);
     let ran = shell.command("migrate --print").stdout(writer).spawn().unwrap().wait_with_output().await.unwrap();
     assert_eq!((ran.status.code(), ran.stderr), (Some(0), vec![]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn functions_that_are_remade_during_a_check_are_not_called_outdated() {
+    let world = World::new().await;
+    let (graph, admin) = (world.graph.clone(), Admin::from(&world.graph));
+    let remaking = tokio::spawn(async move {
+        for is_on in [true, false].repeat(40) {
+            graph.vertex_label("Person", ["email"]).change_events(is_on).await.unwrap();
+        }
+    });
+    let check = async |_| {
+        while !remaking.is_finished() {
+            assert_eq!(admin.doctor(None).await.unwrap().findings, []);
+        }
+    };
+    futures_util::future::join_all((0..4).map(check)).await;
+    remaking.await.unwrap();
 }
