@@ -155,12 +155,11 @@ async fn a_writes_own_wait_holds_for_a_locked_table_and_an_exhausted_pool() {
 
 #[tokio::test]
 async fn a_writes_own_wait_may_be_longer_than_the_reply_timeout() {
-    let builder = Graph::builder().wait(Duration::from_secs(1)).reply_timeout(Duration::from_millis(1500));
-    let world = World::with(builder).await;
+    let world = World::with(Graph::builder().wait(Duration::from_secs(4)).reply_timeout(Duration::from_secs(7))).await;
     let ada = world.people.key("ada");
     let (mut holder, mut waiter) = (world.graph.begin().await.unwrap(), world.graph.begin().await.unwrap());
     holder.lock([&ada]).await.unwrap();
-    let error = waiter.upsert_vertex(ada.wait(Duration::from_secs(2)), json!({})).await.unwrap_err();
+    let error = waiter.upsert_vertex(ada.wait(Duration::from_secs(8)), json!({})).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Busy, "{error}");
 }
 

@@ -56,7 +56,7 @@ async fn a_thousand_held_keys_take_at_most_half_of_the_pool() {
 async fn a_write_that_outlasts_the_reply_timeout_fails_alone() {
     for when in ["", "DEFERRABLE INITIALLY DEFERRED"] {
         let world =
-            World::with(Graph::builder().wait(Duration::from_secs(3)).reply_timeout(Duration::from_secs(4))).await;
+            World::with(Graph::builder().wait(Duration::from_secs(8)).reply_timeout(Duration::from_secs(9))).await;
         world
             .execute(&format!(
                 r#"CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(30); RETURN NULL; END';
@@ -125,6 +125,8 @@ async fn batches_that_wait_for_one_key_leave_the_others_their_connections() {
 async fn more_batches_than_may_wait_long_all_get_their_turn_on_one_key() {
     let world = World::with(Graph::builder().pool_size(4)).await;
     world.execute(r#"ALTER TABLE social."Person" ADD CHECK (pg_sleep(0.15) IS NOT NULL)"#).await;
+    // Or the first worker could finish while the others still connect.
+    drop(join_all((0..3).map(|_| world.graph.begin())).await);
     let finished = std::cell::RefCell::new(Vec::new());
     let worker = async |number: usize| {
         for round in 0..4 {

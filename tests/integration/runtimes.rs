@@ -7,7 +7,7 @@ use graph_once::{Graph, Outcome};
 use serde_json::json;
 use tokio::runtime::Builder;
 
-use crate::support::eventually;
+use crate::support::{bare_client, eventually};
 
 #[test]
 fn a_graph_outlives_any_runtime_that_used_it_and_needs_none_to_keep_running() {
@@ -25,8 +25,14 @@ fn a_graph_outlives_any_runtime_that_used_it_and_needs_none_to_keep_running() {
         other.block_on(async {
             let mut holder = graph.begin().await.unwrap();
             holder.lock([&ada]).await.unwrap();
-            let waiting = tokio::time::timeout(Duration::from_millis(200), graph.upsert_vertex(&ada, json!({})));
-            waiting.await.unwrap_err();
+            let watcher = bare_client(database.url()).await;
+            // For longer than a group tries, since a group's commit is sent with it.
+            let waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() \
+                AND wait_event_type = 'Lock' AND query_start < clock_timestamp() - interval '100 ms'";
+            tokio::select! {
+                ended = graph.upsert_vertex(&ada, json!({})) => panic!("it did not wait: {ended:?}"),
+                () = eventually("its turn", async || watcher.execute(waiting, &[]).await.unwrap() > 0) => {}
+            }
             graph.publish(&topic, "key", "first", json!({})).await.unwrap();
             holder.rollback().await.unwrap();
             eventually("the pool to be idle", async || graph.pool().status().available == graph.pool().status().size)

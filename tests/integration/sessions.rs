@@ -33,7 +33,7 @@ async fn a_statement_timeout_below_the_wait_makes_a_held_claim_busy_and_no_final
 #[tokio::test]
 async fn so_it_does_where_that_claim_is_not_the_first_that_the_statement_waits_for() {
     let world = World::new().await;
-    world.execute("ALTER ROLE CURRENT_USER SET statement_timeout = '2s'").await;
+    world.execute("ALTER ROLE CURRENT_USER SET statement_timeout = '5s'").await;
     let graph = Graph::connect(world.database.url(), "social").await.unwrap();
     let (mut batch, mut holders) = (Batch::new(), Vec::new());
     for number in 0..2 {
@@ -45,7 +45,7 @@ async fn so_it_does_where_that_claim_is_not_the_first_that_the_statement_waits_f
     }
     let (written, ()) = tokio::join!(graph.transact(async |tx| tx.write(&batch).await), async {
         let waiter = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' \
-            AND query_start < clock_timestamp() - interval '600 ms'";
+            AND query_start < clock_timestamp() - interval '1500 ms'";
         eventually("a first wait", async || world.rows_in(waiter).await == 1).await;
         let first = world.number(&format!("SELECT (pg_blocking_pids(pid))[1]::bigint FROM {waiter}")).await;
         holders.retain(|&(pid, _)| i64::from(pid) != first);

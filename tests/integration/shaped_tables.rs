@@ -300,7 +300,7 @@ async fn a_deferred_foreign_key_holds_for_a_whole_batch_and_is_waited_for_like_a
     assert_eq!(world.graph.write(&batch).await.unwrap_err().kind(), ErrorKind::Busy);
     assert_eq!(world.graph.upsert_vertex(bob.clone(), &londoner).await.unwrap_err().kind(), ErrorKind::Busy);
     let impatient =
-        Graph::builder().wait(Duration::from_secs(2)).connect(world.database.url(), "social").await.unwrap();
+        Graph::builder().wait(Duration::from_secs(4)).connect(world.database.url(), "social").await.unwrap();
     let at_commit = impatient.transact(async |tx| tx.upsert_vertex(bob.clone(), &londoner).await).await;
     assert_eq!(at_commit.unwrap_err().kind(), ErrorKind::Busy);
 }

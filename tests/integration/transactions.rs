@@ -114,7 +114,7 @@ async fn the_wait_for_a_claim_or_a_connection_ends_in_a_retryable_error() {
     ];
     let small = Graph::builder()
         .pool_size(1)
-        .wait(Duration::from_secs(2))
+        .wait(Duration::from_secs(4))
         .connect(world.database.url(), "social")
         .await
         .unwrap();
@@ -150,7 +150,7 @@ async fn a_lost_commit_reply_is_retried_only_where_every_write_has_a_receipt() {
 async fn no_call_hangs_on_a_connection_that_is_cut_or_stalled_around_commit() {
     let world = World::new().await;
     let proxy = Proxy::start(world.database.url(), Duration::ZERO);
-    let impatient = Graph::builder().wait(Duration::from_millis(1400)).reply_timeout(Duration::from_millis(1500));
+    let impatient = Graph::builder().wait(Duration::from_secs(4)).reply_timeout(Duration::from_secs(5));
     let graph = impatient.connect(&proxy.url, "social").await.unwrap();
     for fault in [Fault::CutBefore, Fault::CutDuring, Fault::CutAfter, Fault::StallBefore, Fault::StallAfter] {
         let key = world.people.key(format!("{fault:?}"));

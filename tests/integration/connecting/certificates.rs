@@ -87,8 +87,15 @@ impl Secured {
     /// Drops a call while it runs, and returns once the server has cancelled it.
     async fn expect_cancel(&self, url: &str) {
         let graph = Graph::connect(url, "social").await.unwrap();
-        let sleepers = "psql -Atc \"SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'\"";
-        let until_sleepers = |count| eventually("sleepers", async move || self.server.shell(sleepers).trim() == count);
+        // Without blocking this thread, on which the cancel request is sent.
+        let sleepers = async || {
+            let count = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+            let mut psql = tokio::process::Command::new("docker");
+            psql.args(["exec", self.server.inner.container(), "psql", "-Atc", count]).output().await.unwrap().stdout
+        };
+        let until_sleepers = |count: &'static str| {
+            eventually("sleepers", async move || sleepers().await.trim_ascii() == count.as_bytes())
+        };
         tokio::select! {
             slept = graph.transact(async |tx| tx.sql().batch_execute("SELECT pg_sleep(100)").await) => panic!("{slept:?}"),
             () = until_sleepers("1") => {}

@@ -70,6 +70,9 @@ async fn a_mirror_ends_equal_under_racing_writers_deletes_and_swept_claims() {
         }
     })
     .await;
+    // In some orders the deletes leave no edge to compare.
+    let last = source.world.knows.key(&source.world.people.key(0), &source.world.people.key(1));
+    graph.upsert_edge(last.create_endpoints(), json!({})).await.unwrap();
     let endpoint = source.endpoint_when(|it| it.status.lag == 0).await;
     assert_eq!(endpoint.status.dead_letters, 0);
     assert!(source.world.count("()-[:KNOWS]->()").await > 0);
