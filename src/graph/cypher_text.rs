@@ -48,7 +48,10 @@ fn token_length(rest: &str, first: char) -> usize {
             });
             close.map_or(rest.len(), |(at, _)| at + 1)
         }
-        '0'..='9' => rest.find(|c| c == '$' || !(is_word(c) || c == '.')).unwrap_or(rest.len()),
+        '0'..='9' => {
+            let ends_number = |&(at, c): &(usize, char)| !(is_word(c) || c == '.') || rest[at..].starts_with("..");
+            rest.char_indices().find(ends_number).map_or(rest.len(), |(at, _)| at)
+        }
         _ if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
         _ => first.len_utf8(),
     }

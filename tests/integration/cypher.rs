@@ -103,7 +103,7 @@ async fn a_parameter_that_is_not_given_is_an_error_and_removes_nothing() {
     assert!(after_a_number.kind() == ErrorKind::InvalidInput && after_a_number.to_string().contains("$end"));
     assert_eq!(world.cypher("MATCH (n) RETURN n.a").await, [1]);
 
-    let query = "WITH 1 AS a$b RETURN '$quoted', $ชื่อ, $none, a$b /* $commented */";
+    let query = "WITH 1 AS a$b RETURN '$quoted', $ชื่อ, $none, a$b, [1, 2][0..a$b] /* $commented */";
     let rows = world.graph.cypher(query, json!({"ชื่อ": 7, "none": null})).await.unwrap();
     assert_eq!((rows[0].get::<i64>(1).unwrap(), rows[0].get::<Option<i64>>(2).unwrap()), (7, None));
 }
