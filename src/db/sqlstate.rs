@@ -56,8 +56,8 @@ fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
         "42501" => (ErrorKind::Server, "the role lacks a right; see guides/operations.md for the grants"),
         "28000" | "28P01" | "3D000" => (ErrorKind::Setup, "the server refused the login; check the URL"),
         "GO002" => (ErrorKind::Connection, "the host is of the wrong kind"),
-        // From within a function, it is about that function's own connection to elsewhere.
-        code if is_fatal || (code.starts_with("08") && context.is_empty()) => {
+        // A pooler names no routine. Postgres does, and then means a connection of its own, such as a foreign table's.
+        code if is_fatal || (code.starts_with("08") && error.routine().is_none()) => {
             (ErrorKind::Connection, "the server closed the connection")
         }
         _ => (ErrorKind::Server, "the server refused a statement"),

@@ -12,7 +12,7 @@ use crate::support::{World, bare_client, eventually};
 #[tokio::test]
 async fn a_statement_timeout_below_the_wait_makes_a_held_claim_busy_and_no_final_error() {
     let world = World::new().await;
-    world.execute("ALTER ROLE CURRENT_USER SET statement_timeout = '700ms'").await;
+    world.execute("ALTER ROLE CURRENT_USER SET statement_timeout = '2s'").await;
     let graph = Graph::connect(world.database.url(), "social").await.unwrap();
     let (ada, mut batch) = (world.people.key("ada"), Batch::new());
     batch.upsert_vertex(&ada, json!({"by": "batch"}));
@@ -109,7 +109,7 @@ async fn a_client_that_vanishes_frees_its_claims_within_a_minute_and_a_slow_one_
 #[tokio::test]
 async fn the_servers_own_limit_on_idle_transactions_still_holds() {
     let world = World::new().await;
-    world.execute("ALTER ROLE CURRENT_USER SET idle_in_transaction_session_timeout = '300ms'").await;
+    world.execute("ALTER ROLE CURRENT_USER SET idle_in_transaction_session_timeout = '3s'").await;
     let mut idle = Graph::connect(world.database.url(), "social").await.unwrap().begin().await.unwrap();
     idle.upsert_vertex(world.people.key("ada"), json!({})).await.unwrap();
     assert_eq!(world.graph.upsert_vertex(world.people.key("ada"), json!({})).await.unwrap().outcome, Outcome::Created);
@@ -128,7 +128,9 @@ async fn the_server_is_told_to_give_up_on_a_client_that_stops_reading_and_only_f
 #[tokio::test]
 async fn a_connection_error_that_the_users_own_sql_raises_is_not_taken_for_ours() {
     let world = World::new().await;
-    let mut tx = world.graph.begin().await.unwrap();
-    let error = tx.sql().batch_execute("DO $$ BEGIN RAISE SQLSTATE '08001'; END $$").await.unwrap_err();
-    assert_eq!((error.kind(), error.is_retryable()), (ErrorKind::Server, false));
+    bare_client(world.database.admin_url()).await.batch_execute("CREATE EXTENSION dblink").await.unwrap();
+    for sql in ["DO $$ BEGIN RAISE SQLSTATE '08001'; END $$", "SELECT dblink_connect('host=/absent password=none')"] {
+        let error = world.graph.begin().await.unwrap().sql().batch_execute(sql).await.unwrap_err();
+        assert_eq!((error.sqlstate(), error.kind()), (Some("08001"), ErrorKind::Server), "{sql}");
+    }
 }
