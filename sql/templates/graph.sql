@@ -27,7 +27,16 @@ SET enable_seqscan = off SET jit = off
 AS $detach$
 #variable_conflict use_variable
 DECLARE
-  part record;
+  -- Label by label, and about 8 MiB at a time. A loop over a plain query would fetch 50 parts ahead.
+  parts NO SCROLL CURSOR FOR
+    SELECT home, array_agg(row_id) AS row_ids, array_agg(id) AS ids,
+      array_agg(start_id) AS start_ids, array_agg(end_id) AS end_ids, array_agg(properties) AS properties
+    FROM (
+      SELECT e.tableoid::regclass AS home, e.ctid AS row_id, e.id, e.start_id, e.end_id, e.properties,
+        sum(graph_once.full_size(e.properties) + 100) OVER (ORDER BY e.id ROWS UNBOUNDED PRECEDING) >> 23 AS number
+      FROM {{edges}} e
+      WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids) OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)) sized
+    GROUP BY number, home ORDER BY number, home;
   deleted integer;
   triggers_ran boolean;
 BEGIN
@@ -35,22 +44,14 @@ BEGIN
     RAISE insufficient_privilege USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
   END IF;
 
+  -- Leaves the cursor without a fixed name, since a trigger may delete a vertex too.
+  parts := NULL;
   -- A further pass takes the edges that triggers changed or added during the one before.
   FOR pass IN 1 .. 100 LOOP
     IF NOT {{lock_edges}}(vertex_ids) THEN RETURN; END IF;
     triggers_ran := false;
 
-    -- Label by label, and about 8 MiB at a time.
-    FOR part IN
-      SELECT home, array_agg(row_id) AS row_ids, array_agg(id) AS ids,
-        array_agg(start_id) AS start_ids, array_agg(end_id) AS end_ids, array_agg(properties) AS properties
-      FROM (
-        SELECT e.tableoid::regclass AS home, e.ctid AS row_id, e.id, e.start_id, e.end_id, e.properties,
-          sum(graph_once.full_size(e.properties) + 100) OVER (ORDER BY e.id ROWS UNBOUNDED PRECEDING) >> 23 AS number
-        FROM {{edges}} e
-        WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids) OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)) sized
-      GROUP BY number, home ORDER BY number, home
-    LOOP
+    FOR part IN parts LOOP
       IF triggers_ran THEN
         -- Only the rows that they left as they were.
         SELECT e.tableoid::regclass AS home, array_agg(e.ctid) AS row_ids, array_agg(e.id) AS ids,
