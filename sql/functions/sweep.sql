@@ -83,6 +83,7 @@ BEGIN
         AND (c.source_position IS NULL OR EXISTS (SELECT FROM graph_once.receipts r WHERE r.key = c.key))) abandoned
     GROUP BY number $compare$, vertices, in_use)
   USING compared, batch;
+  PERFORM graph_once.check_not_rewritten(graph_once.table_of(label)) FROM unnest(compared) label;
 END $$;
 
 -- Does for such claims what a guarded delete would have, unless a guarded write has come since.

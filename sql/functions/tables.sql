@@ -48,6 +48,21 @@ BEGIN
   RETURN graph_once.table_kind(label_table);
 END $$;
 
+-- For after a query that read the table, on a snapshot that may be older than its lock. If `ALTER TABLE`
+-- rewrote the table in between, the query saw no row. `VACUUM FULL` also gives a new file, and hides nothing.
+CREATE OR REPLACE FUNCTION graph_once.check_not_rewritten(label_table regclass) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  looks_empty boolean;
+BEGIN
+  PERFORM FROM pg_catalog.pg_class c WHERE c.oid = label_table AND c.relfilenode <> pg_catalog.pg_relation_filenode(c.oid);
+  IF NOT FOUND THEN RETURN; END IF;
+  EXECUTE format('SELECT NOT EXISTS (SELECT FROM ONLY %s)', label_table) INTO looks_empty;
+  IF looks_empty THEN
+    RAISE serialization_failure USING MESSAGE = format('%s was rewritten after this snapshot was taken', label_table);
+  END IF;
+END $$;
+
 -- Goes ahead of a batch whose writes were regrouped. If one of the labels needs them in call order,
 -- it says so, and `may_regroup` has the batch's statements do nothing.
 CREATE OR REPLACE FUNCTION graph_once.needs_call_order(graph_name text, labels integer[], wait_ms integer) RETURNS boolean

@@ -71,5 +71,6 @@ BEGIN
     RETURN QUERY EXECUTE format(
       'SELECT id, $2, $3, $4, properties FROM ONLY %I.%I WHERE id OPERATOR(ag_catalog.=) ANY ($1)', part.graph_name, part.name)
     USING part.ids, part.id, part.name, part.key_names;
+    PERFORM graph_once.check_not_rewritten(format('%I.%I', part.graph_name, part.name)::regclass);
   END LOOP;
 END $$;

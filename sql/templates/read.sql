@@ -32,6 +32,7 @@ BEGIN
         greatest((SELECT c.version FROM graph_once.claims c WHERE c.key = claims[wanted.n]), 1), ' ', t.properties)
       FROM ONLY {{table}} t WHERE {{is_entity_n}}) END
   FROM (SELECT generate_subscripts(keys, 1) n) wanted;
+  PERFORM graph_once.check_not_rewritten({{table_name}}::regclass);
 END $read$;
 
 -- Locks the rows of entities whose claims the caller holds, against clients that take no claim.
@@ -85,6 +86,7 @@ BEGIN
   FROM edges e LEFT JOIN graph_once.vertices_by_id({{graph_id}}, ARRAY(SELECT DISTINCT other FROM edges)) v
     ON v.id OPERATOR(ag_catalog.=) e.other
   ORDER BY e.id;
+  PERFORM graph_once.check_not_rewritten({{table_name}}::regclass);
 END $edges_of$;
 --# else
 -- The id of each key's vertex, for `graph_once.find_vertices`.
@@ -94,13 +96,18 @@ AS $find$
 #variable_conflict use_variable
 DECLARE
   life regclass := {{marker}}::regclass;
+  ids ag_catalog.graphid[];
 BEGIN
-  RETURN ARRAY(
+  ids := ARRAY(
     SELECT CASE
 --# if adopting
       WHEN {{is_duplicated_n}} THEN '-1'
 --# end
       WHEN true THEN coalesce((SELECT t.id FROM ONLY {{table}} t WHERE {{is_entity_n}}), '0') END
     FROM (SELECT generate_subscripts(keys, 1) n) wanted);
+  IF graph_once.is_missing(ids[1]) THEN
+    PERFORM graph_once.check_not_rewritten({{table_name}}::regclass);
+  END IF;
+  RETURN ids;
 END $find$;
 --# end

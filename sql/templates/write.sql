@@ -204,6 +204,9 @@ BEGIN
 --# if adopting
   is_duplicated := ARRAY(SELECT {{is_duplicated_n}} FROM (SELECT generate_subscripts(keys, 1) n) wanted);
 --# end
+  IF ids[1] IS NULL AND current_setting('transaction_isolation') NOT LIKE 'read %' THEN
+    PERFORM graph_once.check_not_rewritten({{table_name}}::regclass);
+  END IF;
 
   -- The locked look also applies the policy for UPDATE, which must not make an entity seem absent.
   IF method IN ('customized', 'ordered') AND row_security_active({{table_name}}::regclass) THEN

@@ -80,7 +80,8 @@ async fn release_abandoned_claims(engine: &Engine, swept: &mut Swept) -> Result<
         let find = Call::new("SELECT * FROM graph_once.abandoned_claims($1, $2)")
             .bind(Type::UUID, graph.try_get::<_, Digest>("id")?)
             .bind(Type::INT4, BATCH);
-        let batches = engine.db.session().await?.without_reply_timeout().call(&find).await?;
+        let compare = || async { engine.db.session().await?.without_reply_timeout().call(&find).await };
+        let batches = engine.retrying(compare).await?;
         for batch in batches.0 {
             let release = Call::new("SELECT graph_once.release_claims($1, $2, $3)")
                 .bind(Type::UUID_ARRAY, batch.try_get::<_, Vec<Digest>>("keys")?)

@@ -49,7 +49,7 @@ pub(crate) struct Incomplete {
 
 /// Counts the rows through each index and without any, in one snapshot.
 pub(crate) async fn find_incomplete(db: &Arc<Db>, table: &LabelTable) -> Result<Vec<Incomplete>> {
-    let mut session = heap::begin(db).await?;
+    let mut session = heap::begin_snapshot(db, &table.name()).await?;
     // The functions in an owner's index may need it.
     session.script("SET LOCAL search_path TO DEFAULT").await?;
     let mut indexes = list(&mut session, table).await?;

@@ -26,6 +26,7 @@ mod races;
 mod receipts;
 mod replication;
 mod retention;
+mod rewritten_tables;
 mod roles;
 mod runtimes;
 mod sessions;

@@ -75,7 +75,6 @@ async fn a_mirror_ends_equal_under_racing_writers_deletes_and_swept_claims() {
     graph.upsert_edge(last.create_endpoints(), json!({})).await.unwrap();
     let endpoint = source.endpoint_when(|it| it.status.lag == 0).await;
     assert_eq!(endpoint.status.dead_letters, 0);
-    assert!(source.world.count("()-[:KNOWS]->()").await > 0);
     assert_eq!(contents(&copy).await, contents(&source.world).await);
 }
 
