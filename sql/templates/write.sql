@@ -64,6 +64,7 @@ DECLARE
   -- What the decisions leave to do.
   decided integer[];
   recorded integer[];
+  voided integer[];
   created integer[];
   updated integer[];
   deleted integer[];
@@ -124,10 +125,7 @@ BEGIN
                 OR graph_once.may_recall(r.label, r.entity, r.response, r.writer, r.graph)))
           FROM (SELECT unnest(receipts) AS key, unnest(fingerprints) AS fingerprint, unnest(entity_of) AS n) wanted);
         is_too_large := array_position(answers, 'too large') IS NOT NULL;
-        IF pass = 2 AND 'void' = ANY (answers) THEN
-          DELETE FROM graph_once.receipts r
-          WHERE r.key = ANY (ARRAY(SELECT receipts[n] FROM unnest(array_positions(answers, 'void')) n));
-        END IF;
+        voided := array_positions(answers, 'void');
         answers := array_replace(answers, 'void', NULL);
         IF pass = 1 AND NOT is_too_large AND array_position(answers, NULL) IS NULL THEN
           RETURN NEXT;
@@ -508,6 +506,11 @@ BEGIN
 --# end
   END LOOP;
   IF recorded IS NOT NULL THEN
+    -- Only those that are replaced. The others may seem void just because a policy hides an entity from this role.
+    IF cardinality(voided) > 0 THEN
+      DELETE FROM graph_once.receipts r
+      WHERE r.key = ANY (ARRAY(SELECT receipts[n] FROM (SELECT unnest(voided) INTERSECT SELECT unnest(recorded)) replaced (n)));
+    END IF;
     expiry := clock_timestamp() + retention_ms * interval '1 ms';
     INSERT INTO graph_once.receipts (key, fingerprint, label, entity, response, writer, expires_at)
     SELECT receipts[n], fingerprints[n], {{label_id}}, ids[entity_of[n]]::text::bigint, answers[n], bound_role,

@@ -237,3 +237,17 @@ async fn writing_to_what_a_policy_hides_changes_nothing_of_it() {
     graph.delete_vertex(late.position(7)).await.unwrap();
     assert_eq!(owner.upsert_vertex(late.position(6), json!({})).await.unwrap().outcome, Outcome::Stale);
 }
+
+#[tokio::test]
+async fn a_refused_repeat_behind_a_hidden_endpoint_leaves_the_receipt_to_those_who_see_it() {
+    let guest;
+    let world = World::new().await;
+    let (owner, boss) = (&world.graph, world.people.key("boss"));
+    let edge = world.knows.key(&boss, &boss);
+    owner.upsert_vertex(&boss, json!({})).await.unwrap();
+    owner.upsert_edge_once(&edge, json!({"n": 1})).await.unwrap();
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles", "## Row-level security"]).await;
+    let graph = Graph::connect(&guest.url, "social").await.unwrap();
+    assert_eq!(graph.upsert_edge_once(&edge, json!({})).await.unwrap_err().kind(), ErrorKind::MissingEndpoint);
+    assert!(owner.upsert_edge_once(&edge, json!({"n": 1})).await.unwrap().replayed);
+}
