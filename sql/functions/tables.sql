@@ -48,6 +48,22 @@ BEGIN
   RETURN graph_once.table_kind(label_table);
 END $$;
 
+-- A transaction that callers share defers nothing, so a deferred trigger would run too early in it. This fails
+-- one that could reach such a trigger from this table, and its writes are then sent one by one.
+CREATE OR REPLACE FUNCTION graph_once.check_may_share(label_table regclass) RETURNS void
+LANGUAGE plpgsql SET jit = off AS $$
+BEGIN
+  IF current_setting('graph_once.check_sharing', true) IS DISTINCT FROM 'on' THEN RETURN; END IF;
+  PERFORM FROM pg_catalog.pg_trigger t WHERE t.tgrelid = label_table AND t.tgname <> '_age_cache_invalidate' LIMIT 1;
+  IF NOT FOUND THEN RETURN; END IF;
+  PERFORM FROM pg_catalog.pg_trigger t WHERE t.tginitdeferred AND NOT t.tgisinternal AND t.tgenabled <> 'D' LIMIT 1;
+  IF FOUND THEN
+    RAISE SQLSTATE 'GO003' USING MESSAGE = 'writes that may fire a deferred trigger share no transaction';
+  END IF;
+  -- That holds for every table.
+  SET LOCAL graph_once.check_sharing = off;
+END $$;
+
 -- For after a query that read the table, on a snapshot that may be older than its lock. If `ALTER TABLE`
 -- rewrote the table in between, the query saw no row. `VACUUM FULL` also gives a new file, and hides nothing.
 CREATE OR REPLACE FUNCTION graph_once.check_not_rewritten(label_table regclass) RETURNS void

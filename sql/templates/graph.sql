@@ -68,7 +68,11 @@ BEGIN
         GET DIAGNOSTICS deleted = ROW_COUNT;
         PERFORM graph_once.check_count(deleted, cardinality(part.row_ids));
       END IF;
-      triggers_ran := triggers_ran OR graph_once.table_kind(part.home) = 'ordered';
+      -- A foreign key can lead to another table's triggers.
+      IF graph_once.table_kind(part.home) <> 'plain' THEN
+        triggers_ran := true;
+        PERFORM graph_once.check_may_share(part.home);
+      END IF;
     END LOOP;
     IF NOT triggers_ran THEN RETURN; END IF;
   END LOOP;

@@ -17,6 +17,9 @@ BEGIN
     RAISE SQLSTATE 'GO001' USING MESSAGE =
       'Writer::Cypher would pass over the columns, constraints, indexes, triggers, policies or publications of {{label_name}}';
   END IF;
+  IF kind <> 'plain' THEN
+    PERFORM graph_once.check_may_share({{table_name}}::regclass);
+  END IF;
   RETURN kind;
 END $choose_method$;
 

@@ -14,10 +14,10 @@ use crate::value::GraphId;
 use crate::write::Settings;
 
 /// Runs the owner's deferred constraints and triggers ahead of the commit, which nothing bounds or cancels.
-pub(super) const RUN_DEFERRED: Step<'static> = Step::Script(DEFER_NOTHING);
+pub(super) const RUN_DEFERRED: Step<'static> = Step::Script("SET CONSTRAINTS ALL IMMEDIATE;");
 
-/// It also opens a transaction that several callers share, where one's write could else vouch for another's.
-const DEFER_NOTHING: &str = "SET CONSTRAINTS ALL IMMEDIATE;";
+/// Opens a transaction that several callers share. It defers nothing, or one's write could vouch for another's.
+const SHARE: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL graph_once.check_sharing = on;";
 
 /// How long a group's statements may run.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl Engine {
         let mut begin = Isolation::ReadCommitted.begin_sql().to_owned();
         if let Some(TimeLimit { each_statement, is_shared }) = time_limit {
             begin.push_str(&format!("SET LOCAL statement_timeout = {};", wait_millis(each_statement)));
-            begin.extend(is_shared.then_some(DEFER_NOTHING));
+            begin.extend(is_shared.then_some(SHARE));
         }
         let wrap = |sql| is_wrapped.then_some(Step::Script(sql));
         let mut all: Vec<_> = wrap(&begin).into_iter().collect();
@@ -100,7 +100,7 @@ impl Engine {
         is_shared: bool,
     ) -> Result<(Session<'a>, Vec<Rows>)> {
         let mut begin = self.begin_sql(&mut session, Isolation::ReadCommitted) + &session.tag_sql();
-        begin.extend(is_shared.then_some(DEFER_NOTHING));
+        begin.extend(is_shared.then_some(SHARE));
         session.set_rollback(Some("ROLLBACK".into()));
         let all = [&[Step::Script(&begin)], steps, &[RUN_DEFERRED]].concat();
         let replies = session.run_within(&self.db, &all, wait).await?;

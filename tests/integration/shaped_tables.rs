@@ -318,6 +318,23 @@ async fn what_a_trigger_defers_is_checked_after_the_write_alone_and_in_a_group()
 }
 
 #[tokio::test]
+async fn a_deferred_trigger_runs_after_the_others_also_for_writes_that_come_together() {
+    let world = World::new().await;
+    world
+        .execute(
+            r#"CREATE TABLE trail (person text); CREATE TABLE seen (entries bigint);
+               CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS
+                 $$ BEGIN INSERT INTO seen SELECT count(*) FROM trail WHERE person = NEW.id::text; RETURN NULL; END $$;
+               CREATE CONSTRAINT TRIGGER first_by_name AFTER INSERT ON social."Person" INITIALLY DEFERRED
+                 FOR EACH ROW EXECUTE FUNCTION look()"#,
+        )
+        .await;
+    add_trigger(&world, "AFTER INSERT", "Person", "INSERT INTO trail VALUES (NEW.id::text); RETURN NULL;").await;
+    try_join_all((0..20).map(|number| world.graph.upsert_vertex(world.people.key(number), json!({})))).await.unwrap();
+    assert_eq!((world.rows_in("seen").await, world.rows_in("seen WHERE entries = 1").await), (20, 20));
+}
+
+#[tokio::test]
 async fn an_entity_that_a_policy_shows_and_does_not_let_be_updated_is_not_taken_for_absent() {
     let world = World::new().await;
     let ada = world.people.key("ada");
@@ -366,6 +383,25 @@ async fn an_edges_trigger_may_change_other_edges_of_the_vertex_that_goes_but_not
     add_trigger(&world, "AFTER DELETE", "LIKES", again).await;
     let error = graph.delete_vertex(&bob).await.unwrap_err();
     assert!(error.to_string().contains("a trigger keeps adding edges"), "{error}");
+}
+
+#[tokio::test]
+async fn an_edge_that_a_trigger_adds_behind_a_cascading_key_goes_with_its_vertex() {
+    let world = World::new().await;
+    let ada = world.people.key("ada");
+    world.graph.edge_label("LIKES").await.unwrap();
+    world.graph.upsert_edge(world.knows.key(&ada, &ada).create_endpoints(), json!({})).await.unwrap();
+    world
+        .execute(
+            r#"CREATE TABLE notes (edge graphid REFERENCES social."KNOWS" (id) ON DELETE CASCADE, person graphid);
+               INSERT INTO notes SELECT id, start_id FROM social."KNOWS";
+               CREATE FUNCTION link() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                 INSERT INTO social."LIKES" (start_id, end_id) VALUES (OLD.person, OLD.person); RETURN NULL; END $$;
+               CREATE TRIGGER link AFTER DELETE ON notes FOR EACH ROW EXECUTE FUNCTION link()"#,
+        )
+        .await;
+    world.graph.delete_vertex(&ada).await.unwrap();
+    assert_eq!(world.rows_in("social._ag_label_edge").await, 0);
 }
 
 #[tokio::test]
