@@ -48,14 +48,21 @@ BEGIN
   RETURN graph_once.table_kind(label_table);
 END $$;
 
+-- Whether a write to it can lead to others: by a trigger, a rule, or a foreign key and the triggers behind that.
+CREATE OR REPLACE FUNCTION graph_once.sets_off_writes(label_table regclass) RETURNS boolean
+LANGUAGE plpgsql SET jit = off AS $$
+BEGIN
+  RETURN (SELECT c.relhasrules FROM pg_catalog.pg_class c WHERE c.oid = label_table)
+    OR EXISTS (SELECT FROM pg_catalog.pg_trigger t WHERE t.tgrelid = label_table AND t.tgname <> '_age_cache_invalidate');
+END $$;
+
 -- A transaction that callers share defers nothing, so a deferred trigger would run too early in it. This fails
 -- one that could reach such a trigger from this table, and its writes are then sent one by one.
 CREATE OR REPLACE FUNCTION graph_once.check_may_share(label_table regclass) RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 BEGIN
   IF current_setting('graph_once.check_sharing', true) IS DISTINCT FROM 'on' THEN RETURN; END IF;
-  PERFORM FROM pg_catalog.pg_trigger t WHERE t.tgrelid = label_table AND t.tgname <> '_age_cache_invalidate' LIMIT 1;
-  IF NOT FOUND THEN RETURN; END IF;
+  IF NOT graph_once.sets_off_writes(label_table) THEN RETURN; END IF;
   PERFORM FROM pg_catalog.pg_trigger t WHERE t.tginitdeferred AND NOT t.tgisinternal AND t.tgenabled <> 'D' LIMIT 1;
   IF FOUND THEN
     RAISE SQLSTATE 'GO003' USING MESSAGE = 'writes that may fire a deferred trigger share no transaction';
@@ -73,7 +80,8 @@ DECLARE
 BEGIN
   PERFORM FROM pg_catalog.pg_class c WHERE c.oid = label_table AND c.relfilenode <> pg_catalog.pg_relation_filenode(c.oid);
   IF NOT FOUND THEN RETURN; END IF;
-  EXECUTE format('SELECT NOT EXISTS (SELECT FROM ONLY %s)', label_table) INTO looks_empty;
+  -- But for the rows that this transaction added since.
+  EXECUTE format('SELECT NOT EXISTS (SELECT FROM ONLY %s WHERE pg_catalog.age(xmin) > 0)', label_table) INTO looks_empty;
   IF looks_empty THEN
     RAISE serialization_failure USING MESSAGE = format('%s was rewritten after this snapshot was taken', label_table);
   END IF;

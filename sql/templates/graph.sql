@@ -68,8 +68,7 @@ BEGIN
         GET DIAGNOSTICS deleted = ROW_COUNT;
         PERFORM graph_once.check_count(deleted, cardinality(part.row_ids));
       END IF;
-      -- A foreign key can lead to another table's triggers.
-      IF graph_once.table_kind(part.home) <> 'plain' THEN
+      IF graph_once.sets_off_writes(part.home) THEN
         triggers_ran := true;
         PERFORM graph_once.check_may_share(part.home);
       END IF;

@@ -5,6 +5,7 @@
 //! the culprit is alone. A write that is held up then goes on in its key's own queue, and a slow one
 //! by itself. There it holds nobody else up, and is not committed once its caller has gone.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ const BACKLOG: usize = 64;
 /// Callers past this many queued bytes wait for room. A write counts for at least `LEAST_ROOM`.
 const ROOM: usize = 64 << 20;
 const LEAST_ROOM: usize = 16 << 10;
+/// The SQLSTATE of `graph_once.check_may_share`.
+const MAY_NOT_SHARE: &str = "GO003";
 
 pub(super) struct Committer {
     engine: Engine,
@@ -190,10 +193,25 @@ impl Committer {
             error.sqlstate().is_some() && !matches!(error.kind(), ErrorKind::Connection | ErrorKind::OutcomeUnknown);
         if is_held && have_one_claim(&jobs) {
             jobs.into_iter().filter_map(|job| job.unless_overdue(error)).for_each(|job| self.queue_by_claim(job));
+        } else if error.sqlstate() == Some(MAY_NOT_SHARE) && jobs.len() > 1 {
+            self.send_one_by_one(jobs);
         } else if is_servers_verdict && jobs.len() > 1 {
             self.split(jobs, is_held);
         } else {
             jobs.into_iter().for_each(|job| self.retry(job, error));
+        }
+    }
+
+    /// A key's further writes wait in its own queue, so that a held key does not take a lane for each.
+    fn send_one_by_one(self: &Arc<Self>, jobs: Vec<Job>) {
+        let mut claims = HashSet::new();
+        for mut job in jobs {
+            job.goes_alone = true;
+            if claims.insert(job.write.key.claim) {
+                self.split(vec![job], false);
+            } else {
+                self.queue_by_claim(job);
+            }
         }
     }
 

@@ -24,6 +24,8 @@ pub(super) struct Job {
     pub reply: oneshot::Sender<Result<Written>>,
     pub arrived: Instant,
     pub deadline: Deadline,
+    /// The server has refused it a transaction with others.
+    pub goes_alone: bool,
     tries: Tries,
     last_error: Option<Error>,
     span: Span,
@@ -38,7 +40,10 @@ impl Job {
     ) -> (Self, oneshot::Receiver<Result<Written>>) {
         let (reply, replied) = oneshot::channel();
         let (arrived, tries, span) = (Instant::now(), Tries::default(), Span::current());
-        (Self { write, reply, arrived, deadline, tries, last_error: None, span, _room: room }, replied)
+        (
+            Self { write, reply, arrived, deadline, goes_alone: false, tries, last_error: None, span, _room: room },
+            replied,
+        )
     }
 
     pub fn answer(self, result: Result<Written>) {
@@ -136,5 +141,6 @@ impl Queues {
 }
 
 fn take(queue: &mut VecDeque<Job>) -> Vec<Job> {
-    queue.drain(..queue.len().min(MAX_GROUP)).collect()
+    let most = if queue.front().is_some_and(|job| job.goes_alone) { 1 } else { MAX_GROUP };
+    queue.drain(..queue.len().min(most)).collect()
 }

@@ -169,3 +169,25 @@ async fn work_that_a_waiting_batch_repeats_counts_against_its_wait() {
     let tries = world.number("SELECT last_value FROM tries").await;
     assert!(tries <= 4, "{tries}");
 }
+
+#[tokio::test]
+async fn writes_that_may_not_be_grouped_wait_for_a_held_key_in_its_own_queue() {
+    let world = World::with(Graph::builder().pool_size(4).wait(Duration::from_secs(100))).await;
+    world
+        .execute(
+            r#"CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+               CREATE CONSTRAINT TRIGGER late AFTER INSERT ON social."Person" INITIALLY DEFERRED
+                 FOR EACH ROW EXECUTE FUNCTION nothing()"#,
+        )
+        .await;
+    let (hot, mut holder) = (world.people.key("hot"), world.graph.begin().await.unwrap());
+    holder.lock([&hot]).await.unwrap();
+    let held = (0..1000).map(|number| world.graph.upsert_vertex(&hot, json!({"n": number})));
+    let (held, ()) = tokio::join!(join_all(held), async {
+        world.until_blocked(1).await;
+        let free = |number| world.graph.upsert_vertex(world.people.key(number).wait(Duration::from_secs(5)), json!({}));
+        join_all((0..10).map(free)).await.into_iter().for_each(|written| _ = written.unwrap());
+        holder.commit().await.unwrap();
+    });
+    assert_eq!(held.into_iter().map(|written| written.unwrap().version).max(), Some(1000));
+}

@@ -1,6 +1,6 @@
 //! A table that `ALTER TABLE` has rewritten looks empty to any snapshot from before.
 
-use graph_once::audit::Admin;
+use graph_once::audit::{Admin, Fault};
 use graph_once::{Direction, EdgeKey, ErrorKind, Graph, Isolation, Outcome, VertexKey};
 use serde_json::json;
 
@@ -63,6 +63,9 @@ async fn a_transaction_whose_snapshot_is_older_than_a_rewrite_is_a_conflict() {
     let mut tx = world.graph.begin_at(Isolation::RepeatableRead).await.unwrap();
     tx.sql().batch_execute("SELECT").await.unwrap();
     world.execute(&rewrite("KNOWS")).await;
+    // It sees the rows that it adds itself.
+    let own = r#"INSERT INTO social."KNOWS" (start_id, end_id) SELECT id, id FROM social."Person""#;
+    tx.sql().batch_execute(own).await.unwrap();
     assert_eq!(tx.delete_edge(&edge).await.unwrap_err().kind(), ErrorKind::Conflict);
 }
 
@@ -86,9 +89,11 @@ async fn a_sweep_or_an_audit_that_waited_for_a_rewrite_takes_no_entity_for_gone(
         let swept = behind_a_rewrite(&world, label, graph.sweep()).await.unwrap();
         assert_eq!((swept.receipts, world.rows_in("graph_once.claims WHERE expires_at IS NOT NULL").await), (0, 0));
     }
-    world.execute(r#"INSERT INTO social."Person" (properties) VALUES ('{"name": "no key"}')"#).await;
+    // The audit looks for duplicates first, so that is the scan which waits.
+    world.execute(r#"DROP INDEX social."graph_once:1:key""#).await;
+    world.execute(r#"INSERT INTO social."Person" (properties) VALUES ('{"email": "ada"}')"#).await;
     let admin = Admin::from(&graph);
     let expected = admin.audit("social").await.unwrap();
-    assert_eq!(expected.len(), 1);
+    assert_eq!(expected[0].fault, Fault::DuplicateKeys);
     assert_eq!(behind_a_rewrite(&world, "Person", admin.audit("social")).await.unwrap(), expected);
 }
