@@ -105,7 +105,7 @@ BEGIN
 --# end
       WHEN true THEN coalesce((SELECT t.id FROM ONLY {{table}} t WHERE {{is_entity_n}}), '0') END
     FROM (SELECT generate_subscripts(keys, 1) n) wanted);
-  IF graph_once.is_missing(ids[1]) THEN
+  IF array_position(ids, '0') IS NOT NULL THEN
     PERFORM graph_once.check_not_rewritten({{table_name}}::regclass);
   END IF;
   RETURN ids;

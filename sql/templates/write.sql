@@ -202,7 +202,7 @@ BEGIN
 --# if adopting
   is_duplicated := ARRAY(SELECT {{is_duplicated_n}} FROM (SELECT generate_subscripts(keys, 1) n) wanted);
 --# end
-  IF ids[1] IS NULL AND current_setting('transaction_isolation') NOT LIKE 'read %' THEN
+  IF array_position(ids, NULL) IS NOT NULL AND current_setting('transaction_isolation') NOT LIKE 'read %' THEN
     PERFORM graph_once.check_not_rewritten({{table_name}}::regclass);
   END IF;
 

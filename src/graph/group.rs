@@ -7,7 +7,7 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::select_all;
 use tokio::sync::Semaphore;
@@ -274,24 +274,38 @@ impl Committer {
     async fn serve_claim(self: Arc<Self>, claim: Digest) {
         loop {
             let _turn = self.turns.acquire().await;
-            let Some((mut jobs, rivals)) = self.queues().take_by_claim(claim) else { return };
-            let long_turn = self.long_turns.try_acquire().ok().filter(|_| rivals <= self.most_turns);
-            let rounds = u32::try_from(rivals.div_ceil(self.most_turns)).unwrap_or(u32::MAX);
-            let wait = if long_turn.is_some() { Duration::MAX } else { LONGEST_TURN / rounds };
-            if !ready(&mut jobs) {
-                continue;
-            }
-            // A trigger's NOWAIT fails at once, and must not be tried in a tight loop.
-            let shortest_turn = tokio::time::sleep(GROUP_WAIT.min(wait));
-            match self.commit_patiently(&mut jobs, wait).await {
-                Ok(Some(results)) => answer(jobs, results),
-                Ok(None) => jobs.into_iter().for_each(|job| self.queue_by_claim(job)),
-                Err(error) => {
-                    self.recover(jobs, &error);
-                    shortest_turn.await;
+            let turn_ends = Instant::now() + LONGEST_TURN;
+            while Instant::now() < turn_ends {
+                let Some((jobs, rivals)) = self.queues().take_by_claim(claim) else { return };
+                // Writes that go one by one share the turn that they would have had as a group.
+                let went_alone = jobs.iter().all(|job| job.goes_alone);
+                if !(self.take_turn(jobs, rivals).await && went_alone) {
+                    break;
                 }
             }
         }
+    }
+
+    /// Tries one claim's jobs while `rivals` claims are served. False if they were held up or failed.
+    async fn take_turn(self: &Arc<Self>, mut jobs: Vec<Job>, rivals: usize) -> bool {
+        let long_turn = self.long_turns.try_acquire().ok().filter(|_| rivals <= self.most_turns);
+        let rounds = u32::try_from(rivals.div_ceil(self.most_turns)).unwrap_or(u32::MAX);
+        let wait = if long_turn.is_some() { Duration::MAX } else { LONGEST_TURN / rounds };
+        if !ready(&mut jobs) {
+            return true;
+        }
+        // A trigger's NOWAIT fails at once, and must not be tried in a tight loop.
+        let shortest_turn = tokio::time::sleep(GROUP_WAIT.min(wait));
+        match self.commit_patiently(&mut jobs, wait).await {
+            Ok(Some(results)) => answer(jobs, results),
+            Ok(None) => jobs.into_iter().for_each(|job| self.queue_by_claim(job)),
+            Err(error) => {
+                self.recover(jobs, &error);
+                shortest_turn.await;
+                return false;
+            }
+        }
+        true
     }
 }
 

@@ -170,8 +170,7 @@ async fn work_that_a_waiting_batch_repeats_counts_against_its_wait() {
     assert!(tries <= 4, "{tries}");
 }
 
-#[tokio::test]
-async fn writes_that_may_not_be_grouped_wait_for_a_held_key_in_its_own_queue() {
+async fn with_a_deferred_trigger() -> World {
     let world = World::with(Graph::builder().pool_size(4).wait(Duration::from_secs(100))).await;
     world
         .execute(
@@ -180,6 +179,12 @@ async fn writes_that_may_not_be_grouped_wait_for_a_held_key_in_its_own_queue() {
                  FOR EACH ROW EXECUTE FUNCTION nothing()"#,
         )
         .await;
+    world
+}
+
+#[tokio::test]
+async fn writes_that_may_not_be_grouped_wait_for_a_held_key_in_its_own_queue() {
+    let world = with_a_deferred_trigger().await;
     let (hot, mut holder) = (world.people.key("hot"), world.graph.begin().await.unwrap());
     holder.lock([&hot]).await.unwrap();
     let held = (0..1000).map(|number| world.graph.upsert_vertex(&hot, json!({"n": number})));
@@ -190,4 +195,18 @@ async fn writes_that_may_not_be_grouped_wait_for_a_held_key_in_its_own_queue() {
         holder.commit().await.unwrap();
     });
     assert_eq!(held.into_iter().map(|written| written.unwrap().version).max(), Some(1000));
+}
+
+#[tokio::test]
+async fn a_free_keys_writes_that_may_not_be_grouped_do_not_each_wait_out_a_held_keys_turn() {
+    let world = with_a_deferred_trigger().await;
+    let (held, mut holder) = (world.people.key("held"), world.graph.begin().await.unwrap());
+    holder.lock([&held]).await.unwrap();
+    let (waited, ()) = tokio::join!(world.graph.upsert_vertex(&held, json!({})), async {
+        world.until_blocked(1).await;
+        let free = |number| world.graph.upsert_vertex(world.people.key("free"), json!({"n": number}));
+        join_all((0..1000).map(free)).await.into_iter().for_each(|written| _ = written.unwrap());
+        holder.commit().await.unwrap();
+    });
+    waited.unwrap();
 }

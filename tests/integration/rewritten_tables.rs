@@ -1,10 +1,10 @@
 //! A table that `ALTER TABLE` has rewritten looks empty to any snapshot from before.
 
 use graph_once::audit::{Admin, Fault};
-use graph_once::{Direction, EdgeKey, ErrorKind, Graph, Isolation, Outcome, VertexKey};
+use graph_once::{Batch, Direction, EdgeKey, ErrorKind, Graph, Isolation, Outcome, VertexKey};
 use serde_json::json;
 
-use crate::support::{World, bare_client};
+use crate::support::{World, bare_client, eventually};
 
 /// Ada knows Bob.
 async fn two_friends(world: &World) -> (VertexKey, EdgeKey) {
@@ -70,6 +70,33 @@ async fn a_transaction_whose_snapshot_is_older_than_a_rewrite_is_a_conflict() {
 }
 
 #[tokio::test]
+async fn an_entity_made_after_a_rewrite_does_not_vouch_for_the_older_ones() {
+    let world = World::new().await;
+    let (ada, edge) = two_friends(&world).await;
+    // Some of these come before Ada and her edge in the order of locks, and some after.
+    for number in 0..8 {
+        let new = world.people.key(format!("new {number}"));
+        let new_edge = world.knows.key(&new, &ada);
+        for label in ["Person", "KNOWS"] {
+            let mut tx = world.graph.begin_at(Isolation::RepeatableRead).await.unwrap();
+            tx.sql().batch_execute("SELECT").await.unwrap();
+            world.execute(&rewrite(label)).await;
+            let own = format!(r#"INSERT INTO social."Person" (properties) VALUES ('{{"email": "new {number}"}}')"#);
+            tx.sql().batch_execute(&own).await.unwrap();
+            let mut batch = Batch::new();
+            if label == "KNOWS" {
+                let own = r#"INSERT INTO social."KNOWS" (start_id, end_id) SELECT a.id, b.id
+                    FROM social."Person" a, social."Person" b WHERE pg_catalog.age(a.xmin) = 0"#;
+                tx.sql().batch_execute(own).await.unwrap();
+                batch.delete_edge(&edge);
+            }
+            batch.delete_edge(&new_edge);
+            assert_eq!(tx.write(&batch).await.unwrap_err().kind(), ErrorKind::Conflict, "{label} {number}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn vacuum_full_hides_no_row_and_so_is_no_conflict() {
     let world = World::new().await;
     let (ada, _) = two_friends(&world).await;
@@ -81,7 +108,7 @@ async fn vacuum_full_hides_no_row_and_so_is_no_conflict() {
 }
 
 #[tokio::test]
-async fn a_sweep_or_an_audit_that_waited_for_a_rewrite_takes_no_entity_for_gone() {
+async fn a_sweep_that_waited_for_a_rewrite_takes_no_entity_for_gone() {
     let world = World::new().await;
     two_friends(&world).await;
     let graph = Graph::connect(world.database.url(), "social").await.unwrap();
@@ -89,11 +116,29 @@ async fn a_sweep_or_an_audit_that_waited_for_a_rewrite_takes_no_entity_for_gone(
         let swept = behind_a_rewrite(&world, label, graph.sweep()).await.unwrap();
         assert_eq!((swept.receipts, world.rows_in("graph_once.claims WHERE expires_at IS NOT NULL").await), (0, 0));
     }
-    // The audit looks for duplicates first, so that is the scan which waits.
-    world.execute(r#"DROP INDEX social."graph_once:1:key""#).await;
-    world.execute(r#"INSERT INTO social."Person" (properties) VALUES ('{"email": "ada"}')"#).await;
-    let admin = Admin::from(&graph);
+}
+
+#[tokio::test]
+async fn an_audit_that_waited_for_a_rewrite_misses_no_fault() {
+    let world = World::new().await;
+    two_friends(&world).await;
+    world.execute(r#"DROP INDEX social."graph_once:2:key""#).await;
+    world.execute(r#"INSERT INTO social."KNOWS" (start_id, end_id) SELECT start_id, end_id FROM social."KNOWS""#).await;
+    let admin = Admin::from(&world.graph);
     let expected = admin.audit("social").await.unwrap();
     assert_eq!(expected[0].fault, Fault::DuplicateKeys);
-    assert_eq!(behind_a_rewrite(&world, "Person", admin.audit("social")).await.unwrap(), expected);
+
+    // Stops the audit at the last of the vertices, so that what waits for the rewrite is its scan for duplicate edges.
+    let (holder, owner) = (bare_client(world.database.url()).await, bare_client(world.database.url()).await);
+    holder.batch_execute(r#"BEGIN; ALTER SEQUENCE social._ag_label_vertex_id_seq RENAME TO held"#).await.unwrap();
+    let (found, ()) = tokio::join!(admin.audit("social"), async {
+        world.until_blocked(1).await;
+        owner.batch_execute(&format!("BEGIN; {}", rewrite("KNOWS"))).await.unwrap();
+        holder.batch_execute("ROLLBACK").await.unwrap();
+        let waiters = r#"pg_locks WHERE relation = 'social."KNOWS"'::regclass AND NOT granted
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"#;
+        eventually("the scan to wait", async || world.rows_in(waiters).await > 0).await;
+        owner.batch_execute("COMMIT").await.unwrap();
+    });
+    assert_eq!(found.unwrap(), expected);
 }
