@@ -80,7 +80,7 @@ DECLARE
 BEGIN
   PERFORM FROM pg_catalog.pg_class c WHERE c.oid = label_table AND c.relfilenode <> pg_catalog.pg_relation_filenode(c.oid);
   IF NOT FOUND THEN RETURN; END IF;
-  -- But for the rows that this transaction added since.
+  -- But for the rows that this transaction wrote since. If it wrote them all, the two cannot be told apart.
   EXECUTE format('SELECT NOT EXISTS (SELECT FROM ONLY %s WHERE pg_catalog.age(xmin) > 0)', label_table) INTO looks_empty;
   IF looks_empty THEN
     RAISE serialization_failure USING MESSAGE = format('%s was rewritten after this snapshot was taken', label_table);

@@ -274,23 +274,26 @@ impl Committer {
     async fn serve_claim(self: Arc<Self>, claim: Digest) {
         loop {
             let _turn = self.turns.acquire().await;
-            let turn_ends = Instant::now() + LONGEST_TURN;
-            while Instant::now() < turn_ends {
+            let began = Instant::now();
+            // A claim that proves free keeps its turn, or each of its writes would wait out the held ones'.
+            loop {
                 let Some((jobs, rivals)) = self.queues().take_by_claim(claim) else { return };
-                // Writes that go one by one share the turn that they would have had as a group.
-                let went_alone = jobs.iter().all(|job| job.goes_alone);
-                if !(self.take_turn(jobs, rivals).await && went_alone) {
+                if !self.take_turn(jobs, rivals).await || began.elapsed() >= self.turn_length(rivals) {
                     break;
                 }
             }
         }
     }
 
+    /// Short enough that each of `rivals` claims has a turn within about `LONGEST_TURN`.
+    fn turn_length(&self, rivals: usize) -> Duration {
+        LONGEST_TURN / u32::try_from(rivals.div_ceil(self.most_turns)).unwrap_or(u32::MAX)
+    }
+
     /// Tries one claim's jobs while `rivals` claims are served. False if they were held up or failed.
     async fn take_turn(self: &Arc<Self>, mut jobs: Vec<Job>, rivals: usize) -> bool {
         let long_turn = self.long_turns.try_acquire().ok().filter(|_| rivals <= self.most_turns);
-        let rounds = u32::try_from(rivals.div_ceil(self.most_turns)).unwrap_or(u32::MAX);
-        let wait = if long_turn.is_some() { Duration::MAX } else { LONGEST_TURN / rounds };
+        let wait = if long_turn.is_some() { Duration::MAX } else { self.turn_length(rivals) };
         if !ready(&mut jobs) {
             return true;
         }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use graph_once::{Batch, ErrorKind, Graph, Outcome};
 use serde_json::json;
 
@@ -209,4 +211,54 @@ async fn a_free_keys_writes_that_may_not_be_grouped_do_not_each_wait_out_a_held_
         holder.commit().await.unwrap();
     });
     waited.unwrap();
+}
+
+#[tokio::test]
+async fn many_keys_whose_writes_may_not_be_grouped_take_short_turns() {
+    const KEYS: usize = 20;
+    let world = &with_a_deferred_trigger().await;
+    world.execute(r#"ALTER TABLE social."Person" ADD CHECK (pg_sleep(0.01) IS NOT NULL)"#).await;
+    let write = async |number: usize| {
+        let key = number % KEYS;
+        world.graph.upsert_vertex(world.people.key(key.to_string()), json!({"n": number})).await.unwrap();
+        key
+    };
+    let mut writes: FuturesUnordered<_> = (0..KEYS * 40).map(write).collect();
+    let mut finished = [0; KEYS];
+    while !finished.contains(&20) {
+        finished[writes.next().await.unwrap()] += 1;
+    }
+    assert!(finished.iter().all(|&count| count >= 4), "{finished:?}");
+}
+
+#[tokio::test]
+async fn a_key_that_is_free_again_does_not_wait_out_a_held_keys_turn_for_each_write() {
+    for callers in [1, 3] {
+        let world = World::with(Graph::builder().pool_size(4).wait(Duration::from_secs(100))).await;
+        let other = Graph::connect(world.database.url(), "social").await.unwrap();
+        let (held, mut holder) = (world.people.key("held"), other.begin().await.unwrap());
+        let (freed, mut brief_holder) = (world.people.key("freed"), other.begin().await.unwrap());
+        holder.lock([&held]).await.unwrap();
+        brief_holder.lock([&freed]).await.unwrap();
+        let pid: i32 = brief_holder.sql().query_one("SELECT pg_backend_pid()", &[]).await.unwrap().get(0);
+
+        let free_it_in_its_turn = async {
+            let waiting = format!(
+                "pg_stat_activity WHERE {pid} = ANY (pg_blocking_pids(pid)) \
+                 AND query_start < clock_timestamp() - interval '100 ms'"
+            );
+            eventually("its turn", async || world.rows_in(&waiting).await > 0).await;
+            brief_holder.commit().await.unwrap();
+        };
+        let keep_writing = async |caller: usize| {
+            for round in 0..600 {
+                world.graph.upsert_vertex(&freed, json!({"by": [caller, round]})).await.unwrap();
+            }
+        };
+        let (waited, ()) = tokio::join!(world.graph.upsert_vertex(&held, json!({})), async {
+            tokio::join!(join_all((0..callers).map(keep_writing)), free_it_in_its_turn);
+            holder.commit().await.unwrap();
+        });
+        waited.unwrap();
+    }
 }
