@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod consumer;
+mod database;
 mod db;
 mod error;
 mod graph;
@@ -19,9 +20,10 @@ mod value;
 pub mod webhook;
 mod write;
 
+pub use database::{Database, DatabaseBuilder, DeclareTopic, Isolation, Swept};
 pub use deadpool_postgres;
 pub use error::{Error, ErrorKind, Result};
-pub use graph::{Column, Declare, DeclareTopic, Graph, GraphBuilder, GraphTx, Isolation, Once, Row, Scope, Sql, Swept};
+pub use graph::{Column, Declare, Graph, GraphBuilder, GraphTx, Once, Row, Scope, Sql};
 pub use schema::{Migration, migrations};
 pub use tokio_postgres;
 pub use value::{Agtype, Edge, EdgeKey, EdgeLabel, Key, Numeric, Properties, Vertex, VertexKey, VertexLabel};

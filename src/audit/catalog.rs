@@ -241,6 +241,6 @@ async fn has_stale_oid(session: &mut Session<'_>, graph: &str) -> Result<bool> {
 impl Admin {
     /// The labels of `graph`, vertices first. It is an error if there is no such graph.
     pub async fn labels(&self, graph: &str) -> Result<Vec<LabelStatus>> {
-        Ok(Catalog::read(&mut self.db.session().await?, Some(graph)).await?.labels())
+        Ok(Catalog::read(&mut self.db().session().await?, Some(graph)).await?.labels())
     }
 }

@@ -4,7 +4,7 @@ use postgres_types::Type;
 use serde::Serialize;
 
 use super::catalog::Catalog;
-use super::{Admin, Fault, Finding, not_installed};
+use super::{Admin, Fault, Finding};
 use crate::db::{Call, Session};
 use crate::error::{Error, Result};
 use crate::schema::functions::{self, Outdated};
@@ -33,7 +33,7 @@ impl Admin {
     /// `role` is whose rights to check, if not the connection's own.
     pub async fn doctor(&self, role: Option<&str>) -> Result<Diagnosis> {
         let doctor = async {
-            let mut session = self.db.session().await?;
+            let mut session = self.db().session().await?;
             let versions = Call::new(
                 "SELECT current_setting('server_version'), \
                  (SELECT extversion FROM pg_catalog.pg_extension WHERE extname = 'age')",
@@ -85,13 +85,13 @@ async fn examine(session: &mut Session<'_>, diagnosis: &mut Diagnosis) -> Result
         diagnosis.findings.push(finding);
         return Ok(false);
     }
-    match diagnosis.schema_version {
-        None => diagnosis.findings.push(version_fault(&not_installed())),
-        Some(_) if functions::are_outdated(session, Owner::Database).await? => {
+    match survey.check_installed() {
+        Err(error) => diagnosis.findings.push(version_fault(&error)),
+        Ok(()) if functions::are_outdated(session, Owner::Database).await? => {
             diagnosis.findings.push(version_fault(&Owner::Database.outdated()));
             return Ok(false);
         }
-        Some(_) => diagnosis.findings.extend(outdated_functions(session).await?),
+        Ok(()) => diagnosis.findings.extend(outdated_functions(session).await?),
     }
     let catalog = Catalog::read(session, None).await?;
     diagnosis.findings.extend(catalog.findings(session).await?);

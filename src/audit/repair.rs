@@ -8,7 +8,6 @@ use super::duplicates::{Converging, Duplicates};
 use super::mend_rows::RowMender;
 use super::{Admin, Fault, Finding};
 use crate::error::{ErrorKind, Result};
-use crate::graph::Graph;
 use crate::schema::table::{LabelTable, qualify};
 use crate::schema::{adoption, begin_ddl, commit_ddl, fit, rebuild, sequence, short_tries};
 use crate::telemetry::Operation;
@@ -71,14 +70,14 @@ impl Admin {
             if found.iter().any(|finding| finding.fault == Fault::StaleGraphOid) {
                 self.mend_graph_oids().await?;
             }
-            let catalog = Catalog::read(&mut self.db.session().await?, Some(graph)).await?;
+            let catalog = Catalog::read(&mut self.db().session().await?, Some(graph)).await?;
             self.add_triggers(&catalog).await?;
 
             let mut tables = self.audited_tables(&catalog, &found).await?;
             // Opening checks that the server's functions are this build's. It installs them, so only where needed.
             let needs_functions = |audited: &Audited<'_>| audited.label.is_some() || audited.has(OF_ROWS);
             let opened = match tables.iter().any(needs_functions) {
-                true => Some(Graph::builder().sweep_interval(None).open(self.db.clone(), graph).await?),
+                true => Some(self.database.graph(graph).await?),
                 false => None,
             };
             for audited in &tables {
@@ -105,12 +104,12 @@ impl Admin {
             let own = found.iter().filter(|finding| finding.label.as_ref() == Some(&table.label));
             Audited { faults: own.map(|finding| finding.fault).collect(), table, label }
         };
-        Ok(catalog.label_tables(&mut self.db.session().await?).await?.into_iter().map(audited).collect())
+        Ok(catalog.label_tables(&mut self.db().session().await?).await?.into_iter().map(audited).collect())
     }
 
     /// Mends what needs no change of a row, and what would stand in the way of one.
     async fn mend_table(&self, audited: &Audited<'_>) -> Result<()> {
-        let (db, table) = (&self.db, &audited.table);
+        let (db, table) = (self.db(), &audited.table);
         if audited.has(&[Fault::SequenceBehind]) {
             sequence::advance(db, table).await?;
         }
@@ -138,9 +137,9 @@ impl Admin {
         for Audited { table, label, faults } in tables {
             let Some(label) = label else { continue };
             if !table.is_edge {
-                vertex_groups.extend(Duplicates::find(&self.db, table, label).await?.groups);
-            } else if Converging::find(&self.db, table, label, &vertex_groups).await?.has_equal_unusable_keys {
-                adoption::allow_duplicate_keys(&self.db, label).await?;
+                vertex_groups.extend(Duplicates::find(self.db(), table, label).await?.groups);
+            } else if Converging::find(self.db(), table, label, &vertex_groups).await?.has_equal_unusable_keys {
+                adoption::allow_duplicate_keys(self.db(), label).await?;
                 faults.push(Fault::MissingIndex);
             }
         }
@@ -150,14 +149,14 @@ impl Admin {
     /// Brings the indexes as far as the rows allow.
     async fn finish_indexes(&self, audited: &Audited<'_>) -> Result<()> {
         match audited.label {
-            Some(label) if audited.has(OF_GUARD) => finish_if_clean(&self.db, label).await.map(drop),
-            None if audited.has(&[Fault::UnindexedRows]) => rebuild::rebuild_all(&self.db, &audited.table).await,
+            Some(label) if audited.has(OF_GUARD) => finish_if_clean(self.db(), label).await.map(drop),
+            None if audited.has(&[Fault::UnindexedRows]) => rebuild::rebuild_all(self.db(), &audited.table).await,
             _ => Ok(()),
         }
     }
 
     async fn mend_graph_oids(&self) -> Result<()> {
-        let mut session = begin_ddl(&self.db, "").await?;
+        let mut session = begin_ddl(self.db(), "").await?;
         match session.script(include_str!("../../sql/statements/mend_graph_oids.sql")).await {
             Err(error) if error.sqlstate() == Some("42501") => {
                 Err(error.leads_to(ErrorKind::Setup, "only a superuser can mend a stale graph OID: repair as one"))
@@ -174,7 +173,7 @@ impl Admin {
                  FOR EACH STATEMENT EXECUTE FUNCTION ag_catalog.age_invalidate_graph_cache()",
                 qualify(&table.graph, &table.name)
             );
-            short_tries::alter(&self.db, &create).await?;
+            short_tries::alter(self.db(), &create).await?;
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ impl Admin {
     /// Only declared labels have keys to check. The findings that are
     /// [`is_repairable`](Finding::is_repairable) are the plan of [`repair`](Self::repair).
     pub async fn audit(&self, graph: &str) -> Result<Vec<Finding>> {
-        let db = &self.db;
+        let db = self.db();
         let audit = async {
             let mut session = db.session().await?;
             let catalog = Catalog::read(&mut session, Some(graph)).await?;

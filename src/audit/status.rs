@@ -30,7 +30,7 @@ impl Admin {
     /// The labels, receipts, last sweep and subscriptions. It changes nothing.
     pub async fn status(&self) -> Result<Status> {
         let status = async {
-            let mut session = self.db.session().await?.without_reply_timeout();
+            let mut session = self.db().session().await?.without_reply_timeout();
             let labels = Catalog::read(&mut session, None).await?.labels();
             if Survey::take(&mut session).await?.schema_version == 0 {
                 return Ok(Status { labels, ..Status::default() });
@@ -44,7 +44,7 @@ impl Admin {
                 receipts: count("receipts")?,
                 expired_receipts: count("expired_receipts")?,
                 last_sweep: row.try_get("last_sweep")?,
-                subscriptions: self.subscriptions().await?.list().await?,
+                subscriptions: self.database.subscriptions().list().await?,
             })
         };
         Operation::start("status", "").run(status).await

@@ -7,8 +7,9 @@ use super::handler::{Face, Work, erase, erase_in_tx};
 use super::runtime::Runtime;
 use super::store::{Store, Subscription};
 use super::{Failure, Kind, Retry, Running, Step, TxHandler};
+use crate::database::Engine;
 use crate::error::{Error, Result};
-use crate::graph::{Engine, Graph, GraphTx};
+use crate::graph::{Graph, GraphTx};
 use crate::log::{Message, Topic};
 use crate::telemetry::Operation;
 

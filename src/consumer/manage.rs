@@ -4,9 +4,10 @@ use postgres_types::Type;
 
 use super::store::as_refusal;
 use super::{DeadLetter, Start, Status};
+use crate::database::Database;
 use crate::db::{Call, Rows};
 use crate::error::{Error, Result};
-use crate::graph::{Engine, Graph};
+use crate::graph::Graph;
 use crate::telemetry::Operation;
 use crate::value::name;
 
@@ -22,32 +23,32 @@ pub enum Letters<'a> {
 /// Every subscription of a database, whichever process consumes it. Cheap to clone.
 ///
 /// ```
-/// # async fn example(graph: graph_once::Graph) -> graph_once::Result<()> {
-/// for status in graph.subscriptions().list().await? {
+/// # async fn example(database: graph_once::Database) -> graph_once::Result<()> {
+/// for status in database.subscriptions().list().await? {
 ///     println!("{} is {}, {} behind", status.name, status.state.as_str(), status.lag);
 /// }
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Subscriptions {
-    pub(crate) engine: Engine,
+    database: Database,
+}
+
+impl Database {
+    /// Its subscriptions. Their calls install nothing, and are errors where the schema is missing.
+    pub fn subscriptions(&self) -> Subscriptions {
+        Subscriptions { database: self.clone() }
+    }
 }
 
 impl Graph {
     /// The subscriptions of this graph's database.
     pub fn subscriptions(&self) -> Subscriptions {
-        Subscriptions { engine: self.engine().clone() }
+        self.database().subscriptions()
     }
 }
 
 impl Subscriptions {
-    /// Connects without opening any graph. It installs the schema if that is missing.
-    pub async fn connect(url: &str) -> Result<Self> {
-        let builder = Graph::builder();
-        let connect = async { Ok(Self { engine: builder.engine(builder.db(url)?).await? }) };
-        Operation::start("connect", "").run(connect).await
-    }
-
     /// The status of each, by name.
     pub async fn list(&self) -> Result<Vec<Status>> {
         Operation::start("status", "").run(self.statuses(None)).await
@@ -64,7 +65,7 @@ impl Subscriptions {
 
     async fn statuses(&self, name: Option<&str>) -> Result<Vec<Status>> {
         let call = Call::new(Status::SQL).bind(Type::TEXT, name);
-        self.engine.apply(&call).await?.0.iter().map(Status::from_row).collect()
+        self.apply(&call).await?.0.iter().map(Status::from_row).collect()
     }
 
     /// Stops it until it is resumed, also across restarts. One that is halted stays so.
@@ -131,6 +132,10 @@ impl Subscriptions {
         self.run(what, name, sql, |call| call.bind(Type::INT8_ARRAY, ids)).await?.value().map(i64::unsigned_abs)
     }
 
+    pub(crate) async fn apply(&self, call: &Call) -> Result<Rows> {
+        self.database.engine().await?.apply(call).await
+    }
+
     /// Runs `sql` with the subscription's id as `$1`.
     pub(crate) async fn run(
         &self,
@@ -142,9 +147,9 @@ impl Subscriptions {
         let run = async {
             check_name(name)?;
             let find = Call::new("SELECT (SELECT id FROM graph_once.subscriptions WHERE name = $1)");
-            let id: Option<i32> = self.engine.apply(&find.bind(Type::TEXT, name)).await?.value()?;
+            let id: Option<i32> = self.apply(&find.bind(Type::TEXT, name)).await?.value()?;
             let call = bind(Call::new(sql).bind(Type::INT4, id.ok_or_else(|| missing(name))?));
-            self.engine.apply(&call).await.map_err(as_refusal)
+            self.apply(&call).await.map_err(as_refusal)
         };
         Operation::start(operation, "").run(run).await
     }

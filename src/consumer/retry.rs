@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::failure::Advice;
+use crate::database::retry::Backoff;
 use crate::error::{Error, Result};
-use crate::graph::retry::Backoff;
 
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 

@@ -13,9 +13,9 @@ use super::handler::Face;
 use super::job::{Context, Job, Report, Stop};
 use super::store::{Lease, Lot, Span, Store};
 use super::{Consumer, ConsumerState, Running, State, projection, worker};
+use crate::database::retry::Backoff;
 use crate::db::{Hint, Hints};
 use crate::error::{Error, ErrorKind, Result};
-use crate::graph::retry::Backoff;
 use crate::telemetry::{count, measure};
 
 /// The first pause after a fetch. Pauses double from here while nothing comes.

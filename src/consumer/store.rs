@@ -7,9 +7,9 @@ use std::time::Duration;
 use postgres_types::Type;
 
 use super::{Kind, Start, State};
+use crate::database::Engine;
 use crate::db::{Call, Rows, Step};
 use crate::error::{Error, Result};
-use crate::graph::Engine;
 use crate::log::{Message, Partition, millis};
 use crate::value::{Digest, name};
 

@@ -188,7 +188,7 @@ impl<'a> Session<'a> {
     }
 
     fn no_reply(&self) -> Error {
-        let advice = "if statements rightly take this long, raise GraphBuilder::reply_timeout";
+        let advice = "if statements rightly take this long, raise the setting reply_timeout";
         Error::new(ErrorKind::Connection, format!("the server gave no reply in {:?}; {advice}", self.reply_timeout))
     }
 

@@ -7,31 +7,17 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures_util::future::maybe_done;
-use tokio::sync::Semaphore;
 use tracing::Span;
 
-use super::retry::{Deadline, Tries};
-use super::{Graph, GraphTx, Isolation};
+use super::{Graph, GraphTx};
+use crate::database::Isolation;
+use crate::database::alone::Waiters;
+use crate::database::retry::{Deadline, Tries};
 use crate::error::Result;
 
 /// How long a first try waits for a lock, while others have the connections that may wait long.
 const FIRST_WAIT: Duration = Duration::from_millis(20);
 const BRIEF_WAIT: Duration = Duration::from_millis(100);
-
-/// Keeps calls that wait for a lock to half of the pool.
-pub(super) struct Waiters {
-    /// For as long as they like.
-    patient: Semaphore,
-    /// In turns, so that a key which is held for long does not keep the others from being tried.
-    brief: Semaphore,
-}
-
-impl Waiters {
-    pub fn new(pool_size: usize) -> Self {
-        let quarter = (pool_size / 4).max(1);
-        Self { patient: Semaphore::new(quarter), brief: Semaphore::new(quarter) }
-    }
-}
 
 impl Graph {
     /// `call` gets the transaction and how long it may wait, and gives the transaction back.
@@ -40,7 +26,7 @@ impl Graph {
         wait: Duration,
         call: impl Fn(GraphTx<'static>, Duration) -> F,
     ) -> Result<T> {
-        let Waiters { patient, brief } = &self.shared.tasks().waiters;
+        let Waiters { patient, brief } = &self.services.tasks().waiters;
         // It keeps its place in that queue from one try to the next, and once it has a permit, that too.
         let mut patience = pin!(maybe_done(patient.acquire()));
         let (mut tries, mut deadline, mut was_held) = (Tries::default(), Deadline::after(wait), false);

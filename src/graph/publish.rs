@@ -2,64 +2,17 @@
 
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use postgres_types::Type;
 use serde::Serialize;
 
 use super::tx::Risk;
-use super::{Engine, Graph, GraphTx};
-use crate::db::{Call, Rows, Step, wait_millis};
+use super::{Graph, GraphTx};
+use crate::database::DeclareTopic;
+use crate::db::{Call, wait_millis};
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::{Advance, CHANGES_PREFIX, Draft, Publication, Published, Topic, TopicDeclaration};
+use crate::log::{Advance, CHANGES_PREFIX, Draft, Publication, Published, Topic};
 use crate::telemetry::count;
 use crate::value::name;
-
-/// A topic's declaration. Await it to get the topic, which is made if it is missing.
-#[derive(Debug)]
-#[must_use = "a topic is declared when this is awaited"]
-pub struct DeclareTopic {
-    graph: Graph,
-    wanted: TopicDeclaration,
-}
-
-impl DeclareTopic {
-    /// How many of its messages a subscription can handle at once, from 1 to 256. It is fixed when the topic is made.
-    ///
-    /// Default: 8, or 1 for change events.
-    pub fn partitions(mut self, count: u16) -> Self {
-        self.wanted.partitions = Some(count);
-        self
-    }
-
-    /// Keeps its messages for at least this long, whatever their publishers' retention.
-    ///
-    /// Without this call it stays as it is: at first zero, or 24 hours for change events.
-    pub fn retention(mut self, retention: Duration) -> Self {
-        self.wanted.retention = Some(retention);
-        self
-    }
-}
-
-impl IntoFuture for DeclareTopic {
-    type Output = Result<Topic>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        let Self { graph, wanted } = self;
-        Box::pin(async move {
-            let declare = async { wanted.topic(graph.engine().apply(&wanted.call()?).await?.first()?) };
-            graph.operation("topic").run(declare).await
-        })
-    }
-}
-
-impl Engine {
-    /// Commits one statement that is safe to repeat, and changes no graph.
-    pub async fn apply(&self, call: &Call) -> Result<Rows> {
-        let steps = [Step::Call(call)];
-        Ok(self.retrying(|| self.commit(&steps)).await?.pop().unwrap_or_default())
-    }
-}
 
 macro_rules! publishing {
     ($receiver:ty) => {
@@ -104,8 +57,7 @@ impl Graph {
     /// # Ok(()) }
     /// ```
     pub fn topic(&self, name: &str) -> DeclareTopic {
-        let wanted = TopicDeclaration { name: name.into(), partitions: None, retention: None };
-        DeclareTopic { graph: self.clone(), wanted }
+        self.database().topic(name)
     }
 
     /// Declares the topic of this graph's change events, which is named `changes:` and the graph's name.
@@ -117,7 +69,7 @@ impl Graph {
 
     async fn send_drafts(&self, drafts: &[Draft]) -> Result<Vec<Published>> {
         let shared = match drafts {
-            [draft] if draft.is_small() => self.shared.tasks().publisher.submit(draft.clone()).await,
+            [draft] if draft.is_small() => self.services.tasks().publisher.submit(draft.clone()).await,
             _ => return self.send_alone(drafts).await,
         };
         match shared {

@@ -3,33 +3,12 @@
 use tokio_postgres::Transaction;
 use tracing::Span;
 
-use super::retry::Tries;
 use super::{Graph, GraphTx};
+use crate::database::Isolation;
+use crate::database::retry::Tries;
 use crate::db::{Call, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::telemetry::Operation;
-
-/// A transaction's isolation level. Guarded writes are safe at each of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Isolation {
-    /// Writers to one key queue, and all apply.
-    #[default]
-    ReadCommitted,
-    /// A write to a key that changed since the snapshot is a `Conflict`. `delete_vertex` is refused.
-    RepeatableRead,
-    /// As `RepeatableRead`, with Postgres's serializability checks too.
-    Serializable,
-}
-
-impl Isolation {
-    pub(super) fn begin_sql(self) -> &'static str {
-        match self {
-            Self::ReadCommitted => "BEGIN ISOLATION LEVEL READ COMMITTED;",
-            Self::RepeatableRead => "BEGIN ISOLATION LEVEL REPEATABLE READ;",
-            Self::Serializable => "BEGIN ISOLATION LEVEL SERIALIZABLE;",
-        }
-    }
-}
 
 /// Why a closure's transaction did not commit.
 pub(crate) struct Aborted<E> {

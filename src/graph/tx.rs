@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::engine::RUN_DEFERRED;
-use super::{Graph, Isolation};
+use super::Graph;
+use crate::database::Isolation;
+use crate::database::engine::RUN_DEFERRED;
 use crate::db::{Call, Rows, Session, Step, wait_millis};
 use crate::error::{Error, ErrorKind, Result};
 use crate::write::{Repeat, Write};

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::retry::Deadline;
 use super::tx::{Block, Risk};
 use super::{Graph, GraphTx};
+use crate::database::retry::Deadline;
 use crate::error::{Error, Result};
 use crate::telemetry::{Operation, count};
 use crate::value::{EdgeKey, VertexKey};
@@ -177,7 +177,7 @@ impl Graph {
     }
 
     async fn send_one(&self, write: Write) -> Result<Written> {
-        self.shared.tasks().committer.submit(write).await
+        self.services.tasks().committer.submit(write).await
     }
 
     async fn send_each(&self, writes: &[&Write], wait: Duration) -> Result<Vec<Result<Written>>> {

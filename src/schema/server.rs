@@ -68,6 +68,15 @@ impl Survey {
         self.age_version.is_none() && self.is_superuser
     }
 
+    pub fn check_installed(&self) -> Result<()> {
+        if self.schema_version == 0 {
+            return Err(Error::setup(
+                "the schema graph_once is not installed in this database: run `graph-once migrate`",
+            ));
+        }
+        Ok(())
+    }
+
     pub fn server(&self) -> Result<Server> {
         let Some(version) = &self.age_version else {
             return Err(Error::setup(

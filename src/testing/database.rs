@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use super::{Image, TestServer, variable};
+use crate::database::Database;
 use crate::db::url::syntax::is_url;
 use crate::error::{Error, Result};
-use crate::graph::Graph;
 use crate::value::Digest;
 
 /// An empty database with AGE, owned by a plain role of its own. Both go when this is dropped.
@@ -110,7 +110,7 @@ impl std::fmt::Debug for TestDatabase {
 }
 
 async fn run(url: &str, statements: &[&str]) -> Result<()> {
-    let mut session = Graph::builder().db(url)?.session().await?;
+    let mut session = Database::new(url)?.db().session().await?;
     for statement in statements {
         session.script(statement).await?;
     }

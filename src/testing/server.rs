@@ -9,10 +9,10 @@ use testcontainers::{GenericImage, ImageExt};
 
 use super::database::{random_password, with_setting};
 use super::{Image, variable};
+use crate::database::Database;
 use crate::db::Call;
 use crate::db::url::keywords::KEYWORDS;
 use crate::error::{Error, ErrorKind, Result};
-use crate::graph::Graph;
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -84,9 +84,9 @@ impl TestServer {
 
     /// Waits until the server takes connections, such as after a restart.
     pub async fn wait_until_ready(&self) -> Result<()> {
-        let (db, started) = (Graph::builder().db(&self.url())?, Instant::now());
+        let (database, started) = (Database::new(&self.url())?, Instant::now());
         loop {
-            match db.call(&Call::new("SELECT")).await {
+            match database.db().call(&Call::new("SELECT")).await {
                 Ok(_) => return Ok(()),
                 Err(error) if started.elapsed() > STARTUP_TIMEOUT => {
                     return Err(error.leads_to(ErrorKind::Setup, "the test server did not come up"));

@@ -11,9 +11,9 @@ use super::endpoint::Filter;
 use super::http::{Answer, post};
 use super::{Allow, Secret};
 use crate::consumer::{Advice, Failure};
+use crate::database::Engine;
 use crate::db::{Call, Step};
 use crate::error::{Error, Result};
-use crate::graph::Engine;
 use crate::log::{Change, Message, serialize_time};
 use crate::telemetry::count;
 

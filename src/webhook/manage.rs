@@ -6,6 +6,7 @@ use postgres_types::Type;
 
 use super::{Allow, Endpoint, NewEndpoint, Secret, Sender};
 use crate::consumer::{Kind, Status, Subscription, Subscriptions, as_refusal};
+use crate::database::Database;
 use crate::db::Call;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
@@ -25,23 +26,26 @@ use crate::value::name;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Webhooks {
-    pub(super) subscriptions: Subscriptions,
-    pub(super) allow: Allow,
+    database: Database,
+    subscriptions: Subscriptions,
+    allow: Allow,
+}
+
+impl Database {
+    /// Its webhook endpoints. Managing them installs nothing, and is an error where the schema is missing.
+    pub fn webhooks(&self) -> Webhooks {
+        Webhooks { database: self.clone(), subscriptions: self.subscriptions(), allow: Allow::default() }
+    }
 }
 
 impl Graph {
     /// The webhook endpoints of this graph's database.
     pub fn webhooks(&self) -> Webhooks {
-        Webhooks { subscriptions: self.subscriptions(), allow: Allow::default() }
+        self.database().webhooks()
     }
 }
 
 impl Webhooks {
-    /// Connects without opening any graph. It installs the schema if that is missing.
-    pub async fn connect(url: &str) -> Result<Self> {
-        Ok(Self { subscriptions: Subscriptions::connect(url).await?, allow: Allow::default() })
-    }
-
     /// Widens where this handle may register endpoints, and where its [`sender`](Self::sender) may deliver.
     #[must_use]
     pub fn allow(self, allow: Allow) -> Self {
@@ -50,7 +54,7 @@ impl Webhooks {
 
     /// What delivers to every endpoint, once it is started.
     pub fn sender(&self) -> Sender {
-        Sender::new(self)
+        Sender::new(self.database.clone(), self.allow)
     }
 
     /// An endpoint is a subscription of the same name. Pause, resume and reset it there, and send its dead letters again.
@@ -80,7 +84,7 @@ impl Webhooks {
             .bind(Type::TEXT_ARRAY, &filter.labels)
             .bind_all(Type::TEXT_ARRAY, filter.kinds.iter().map(|kind| kind.as_str()))
             .bind(Type::BYTEA, secret.clone().map_or_else(Secret::generate, Ok)?.bytes());
-        let current: Option<Vec<u8>> = self.subscriptions.engine.apply(&call).await.map_err(as_refusal)?.value()?;
+        let current: Option<Vec<u8>> = self.subscriptions.apply(&call).await.map_err(as_refusal)?.value()?;
         let current = current.filter(|current| secret.is_none_or(|wanted| wanted.bytes() == current));
         Secret::from_bytes(current.ok_or_else(|| {
             Error::setup(format!(
@@ -98,7 +102,7 @@ impl Webhooks {
             Status::SQL
         );
         let call = Call::new(sql).bind(Type::TEXT, None::<&str>);
-        let rows = Operation::start("endpoints", "").run(self.subscriptions.engine.apply(&call)).await?;
+        let rows = Operation::start("endpoints", "").run(self.subscriptions.apply(&call)).await?;
         rows.0.iter().map(Endpoint::from_row).collect()
     }
 

@@ -7,11 +7,11 @@ use futures_util::future::join_all;
 use tokio::sync::{oneshot, watch};
 
 use super::delivery::Courier;
-use super::{Allow, Webhooks, http};
+use super::{Allow, http};
 use crate::consumer::{Consumer, ConsumerState, Kind, Retry, Running, Settings, Subscription};
+use crate::database::{Database, Engine};
 use crate::db::Call;
 use crate::error::{Error, ErrorKind, Result};
-use crate::graph::Engine;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -21,7 +21,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 #[derive(Clone)]
 #[must_use = "a sender does nothing until it is started"]
 pub struct Sender {
-    engine: Engine,
+    database: Database,
     allow: Allow,
     timeout: Duration,
     authorities: Vec<Vec<u8>>,
@@ -33,10 +33,10 @@ impl Sender {
     pub const RETRY: Retry =
         Retry { min: Duration::from_secs(5), max: HOUR, deadline: Duration::from_secs(86_400), max_tries: u32::MAX };
 
-    pub(super) fn new(webhooks: &Webhooks) -> Self {
+    pub(super) fn new(database: Database, allow: Allow) -> Self {
         Self {
-            engine: webhooks.subscriptions.engine.clone(),
-            allow: webhooks.allow,
+            database,
+            allow,
             timeout: Duration::from_secs(30),
             authorities: Vec::new(),
             settings: Settings { retry: Self::RETRY, batch_size: 200, ..Settings::default() },
@@ -73,6 +73,8 @@ impl Sender {
     }
 
     /// Delivers in the background. The state is `Running`, or `Disconnected` while the endpoints cannot be read.
+    ///
+    /// It installs the schema if that is missing, so a sender may start before any writer has.
     pub async fn start(&self) -> Result<Running> {
         if !(Duration::from_millis(1)..=HOUR).contains(&self.timeout) {
             return Err(Error::invalid("a sender's timeout must be from 1 millisecond to 1 hour"));
@@ -81,8 +83,8 @@ impl Sender {
         let settings = Settings { time_limit: self.timeout + HOUR, ..self.settings };
         settings.check()?;
         let client = http::client(self.allow, self.timeout, &self.authorities)?;
-        let mut fleet =
-            Fleet { engine: self.engine.clone(), allow: self.allow, client, settings, workers: HashMap::new() };
+        let engine = self.database.install().await?.engine.clone();
+        let mut fleet = Fleet { engine, allow: self.allow, client, settings, workers: HashMap::new() };
         fleet.reconcile().await?;
         let state = watch::Sender::new(ConsumerState::Running);
         Ok(Running::spawn(state.subscribe(), |shutdown| fleet.run(state, shutdown)))

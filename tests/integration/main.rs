@@ -8,6 +8,7 @@ mod connecting;
 mod contention;
 mod costs;
 mod cypher;
+mod database;
 mod deployments;
 mod edges;
 mod fit_tables;

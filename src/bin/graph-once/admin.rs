@@ -1,7 +1,7 @@
 //! The commands that look after a database and its graphs.
 
-use graph_once::audit::{Admin, Finding, Guard, LabelStatus, Repaired};
-use graph_once::{Graph, Swept};
+use graph_once::audit::{Finding, Guard, LabelStatus, Repaired};
+use graph_once::{Database, Swept};
 use serde_json::json;
 
 use crate::arguments::{Adopt, Kind};
@@ -19,16 +19,16 @@ pub fn print_migrations() -> Report {
     Report::new(json!({"migrations": steps}), script.lines().map(String::from))
 }
 
-pub async fn migrate(url: &str) -> Result<Report, Failure> {
-    let applied: Vec<_> = Graph::migrate(url).await?.iter().map(|step| step.name).collect();
+pub async fn migrate(database: &Database) -> Result<Report, Failure> {
+    let applied: Vec<_> = database.migrate().await?.iter().map(|step| step.name).collect();
     let lines = applied.iter().map(|name| format!("applied {name}")).chain(["the schema is up to date".into()]);
     Ok(Report::new(json!({"applied": applied}), lines))
 }
 
-pub async fn adopt(url: &str, adopt: Adopt) -> Result<Report, Failure> {
+pub async fn adopt(database: &Database, adopt: Adopt) -> Result<Report, Failure> {
     let Adopt { graph: graph_name, kind, label: name, key, undirected, abandon } = adopt;
-    // Connecting and declaring would make whatever was misspelt.
-    let labels = Admin::new(url)?.labels(&graph_name).await?;
+    // Opening and declaring would make whatever was misspelt.
+    let labels = database.admin().labels(&graph_name).await?;
     let Some(found) = labels.into_iter().find(|it| it.name == name && it.is_edge == (kind == Kind::Edges)) else {
         let kind = if kind == Kind::Edges { "edge" } else { "vertex" };
         return Err(Failure::new(Exit::BadInput, format!("{graph_name} has no {kind} label {name:?}")));
@@ -37,7 +37,7 @@ pub async fn adopt(url: &str, adopt: Adopt) -> Result<Report, Failure> {
     if kind == Kind::Vertices && !abandon && (undirected || key.is_empty()) {
         return Err(Failure::new(Exit::Usage, "vertices need --key, and cannot be --undirected"));
     }
-    let graph = Graph::connect(url, &graph_name).await?;
+    let graph = database.graph(&graph_name).await?;
     if abandon {
         graph.abandon_adoption(&name).await?;
         return Ok(Report::new(json!({"guard": Guard::Undeclared}), [format!("{name} is no longer declared")]));
@@ -59,8 +59,8 @@ pub async fn adopt(url: &str, adopt: Adopt) -> Result<Report, Failure> {
     Ok(Report::new(json!({"guard": guard, "duplicates": duplicates}), lines).with_faults(duplicates.is_some()))
 }
 
-pub async fn audit(url: &str, graph: &str) -> Result<Report, Failure> {
-    let admin = Admin::new(url)?;
+pub async fn audit(database: &Database, graph: &str) -> Result<Report, Failure> {
+    let admin = database.admin();
     // First, since the audit passes over a label that is adopted while it runs.
     let labels = admin.labels(graph).await?;
     let findings = admin.audit(graph).await?;
@@ -70,16 +70,16 @@ pub async fn audit(url: &str, graph: &str) -> Result<Report, Failure> {
     Ok(Report::new(json!({"findings": findings, "undeclared": undeclared}), lines).with_faults(!findings.is_empty()))
 }
 
-pub async fn plan(url: &str, graph: &str) -> Result<Report, Failure> {
+pub async fn plan(database: &Database, graph: &str) -> Result<Report, Failure> {
     let (plan, others): (Vec<_>, Vec<_>) =
-        Admin::new(url)?.audit(graph).await?.into_iter().partition(|it| it.is_repairable);
+        database.admin().audit(graph).await?.into_iter().partition(|it| it.is_repairable);
     let next = if plan.is_empty() { "nothing to repair" } else { "nothing was changed: pass --apply to repair" };
     let lines = describe(&plan).chain(describe(&others)).chain([next.into()]);
     Ok(Report::new(json!({"plan": plan, "remaining": others}), lines).with_faults(plan.len() + others.len() > 0))
 }
 
-pub async fn repair(url: &str, graph: &str) -> Result<Report, Failure> {
-    let repaired = Admin::new(url)?.repair(graph).await?;
+pub async fn repair(database: &Database, graph: &str) -> Result<Report, Failure> {
+    let repaired = database.admin().repair(graph).await?;
     let Repaired { merged_vertices, merged_edges, moved_edges, removed_edges, renumbered, found, remaining, .. } =
         &repaired;
     let mended =
@@ -96,8 +96,8 @@ pub async fn repair(url: &str, graph: &str) -> Result<Report, Failure> {
     Ok(Report::new(json!(repaired), lines).with_faults(!remaining.is_empty()))
 }
 
-pub async fn doctor(url: &str, role: Option<&str>) -> Result<Report, Failure> {
-    let seen = Admin::new(url)?.doctor(role).await?;
+pub async fn doctor(database: &Database, role: Option<&str>) -> Result<Report, Failure> {
+    let seen = database.admin().doctor(role).await?;
     let age = seen.age_version.as_deref().unwrap_or("missing");
     let schema = seen.schema_version.map_or("not readable or missing".into(), |version| version.to_string());
     let versions = format!("Postgres {}, AGE {age}, schema version {schema}", seen.postgres_version);
@@ -105,8 +105,8 @@ pub async fn doctor(url: &str, role: Option<&str>) -> Result<Report, Failure> {
     Ok(Report::new(json!(seen), lines).with_faults(!seen.findings.is_empty()))
 }
 
-pub async fn status(url: &str) -> Result<Report, Failure> {
-    let status = Admin::new(url)?.status().await?;
+pub async fn status(database: &Database) -> Result<Report, Failure> {
+    let status = database.admin().status().await?;
     let mut lines = table(["GRAPH", "LABEL", "HOLDS", "KEY", "GUARD", "EVENTS"], status.labels.iter().map(label_row));
     lines.push(format!("receipts: {}, of which {} have expired", status.receipts, status.expired_receipts));
     lines.push(format!("last sweep: {}", status.last_sweep.as_deref().unwrap_or("never")));
@@ -125,8 +125,8 @@ fn label_row(label: &LabelStatus) -> [String; 6] {
     [&label.graph, &label.name, holds, &key, &guard, events].map(String::from)
 }
 
-pub async fn sweep(url: &str) -> Result<Report, Failure> {
-    let Swept { receipts, claims, messages, .. } = Admin::new(url)?.sweep().await?;
+pub async fn sweep(database: &Database) -> Result<Report, Failure> {
+    let Swept { receipts, claims, messages, .. } = database.sweep().await?;
     let line = format!("removed {receipts} receipts, {claims} claims and {messages} messages");
     Ok(Report::new(json!({"receipts": receipts, "claims": claims, "messages": messages}), [line]))
 }

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
+use graph_once::Database;
 use graph_once::log::ChangeKind;
-use graph_once::webhook::{self, Allow, NewEndpoint, Secret, Webhooks};
+use graph_once::webhook::{self, Allow, NewEndpoint, Secret};
 use serde_json::json;
 
 use crate::output::{Failure, Report, table};
-use crate::subscriptions::{self, Place};
+use crate::subscriptions::Place;
 
 #[derive(Subcommand)]
 pub enum Endpoint {
@@ -109,10 +110,8 @@ impl SecretFile {
 }
 
 impl Endpoint {
-    pub async fn run(self, url: &str) -> Result<Report, Failure> {
-        // Unlike the next line, this installs nothing in a database that was named by mistake.
-        subscriptions::connect(url).await?;
-        let webhooks = Webhooks::connect(url).await?;
+    pub async fn run(self, database: &Database) -> Result<Report, Failure> {
+        let webhooks = database.webhooks();
         let (done, name) = match self {
             Self::List => return Ok(list(&webhooks.list().await?)),
             Self::Add { at, topics, from, labels, kinds, secret } => {

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use graph_once::Graph;
+use graph_once::Database;
 use graph_once::load::{Load, Loaded, Refused};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::arguments::{Entities, File};
 use crate::output::{Failure, Report, warn};
 
-pub async fn run(url: &str, graph: &str, entities: Entities) -> Result<Report, Failure> {
+pub async fn run(database: &Database, graph: &str, entities: Entities) -> Result<Report, Failure> {
     let (load, file) = match entities {
         Entities::Vertices { file, key } => (Load::vertices(&file.label, key), file),
         Entities::Edges { file, from, to, key, undirected, create_endpoints } => {
@@ -34,7 +34,7 @@ pub async fn run(url: &str, graph: &str, entities: Entities) -> Result<Report, F
     }
     let load = load.encoding(encoding).delimiter(delimiter).header_line(header_line).decimal_comma(decimal_comma);
 
-    let graph = Graph::builder().sweep_interval(None).connect(url, graph).await?;
+    let graph = database.graph(graph).await?;
     let result = load.connections(connections.into()).run(&graph, progress.wrap_read(input)).await;
     progress.finish_and_clear();
     Ok(match result {

@@ -26,20 +26,20 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<Report, Failure> {
-    let url = || connection::resolve(arguments.url.as_deref());
+    let database = || connection::open(arguments.url.as_deref());
     match arguments.command {
         Command::Migrate { print: true } => Ok(admin::print_migrations()),
-        Command::Migrate { print: false } => admin::migrate(&url()?).await,
-        Command::Load { graph, entities } => load::run(&url()?, &graph, *entities).await,
-        Command::Adopt(adopt) => output::busy("adopting", admin::adopt(&url()?, adopt)).await,
-        Command::Audit { graph } => output::busy("auditing", admin::audit(&url()?, &graph)).await,
-        Command::Repair { graph, apply: false } => output::busy("auditing", admin::plan(&url()?, &graph)).await,
-        Command::Repair { graph, apply: true } => output::busy("repairing", admin::repair(&url()?, &graph)).await,
-        Command::Doctor { role } => admin::doctor(&url()?, role.as_deref()).await,
-        Command::Status => admin::status(&url()?).await,
-        Command::Sweep => output::busy("sweeping", admin::sweep(&url()?)).await,
-        Command::Subscription(action) => action.run(&url()?).await,
-        Command::Endpoint(action) => action.run(&url()?).await,
-        Command::DeadLetter(action) => action.run(&url()?).await,
+        Command::Migrate { print: false } => admin::migrate(&database()?).await,
+        Command::Load { graph, entities } => load::run(&database()?, &graph, *entities).await,
+        Command::Adopt(adopt) => output::busy("adopting", admin::adopt(&database()?, adopt)).await,
+        Command::Audit { graph } => output::busy("auditing", admin::audit(&database()?, &graph)).await,
+        Command::Repair { graph, apply: false } => output::busy("auditing", admin::plan(&database()?, &graph)).await,
+        Command::Repair { graph, apply: true } => output::busy("repairing", admin::repair(&database()?, &graph)).await,
+        Command::Doctor { role } => admin::doctor(&database()?, role.as_deref()).await,
+        Command::Status => admin::status(&database()?).await,
+        Command::Sweep => output::busy("sweeping", admin::sweep(&database()?)).await,
+        Command::Subscription(action) => action.run(&database()?).await,
+        Command::Endpoint(action) => action.run(&database()?).await,
+        Command::DeadLetter(action) => action.run(&database()?).await,
     }
 }

@@ -1,8 +1,8 @@
 //! `graph-once subscription` and `graph-once dead-letter`.
 
 use clap::{Args, Subcommand, ValueEnum};
-use graph_once::audit::Admin;
-use graph_once::consumer::{self, Letters, Start, Status, Subscriptions};
+use graph_once::Database;
+use graph_once::consumer::{self, Letters, Start, Status};
 use serde_json::json;
 
 use crate::output::{Failure, Report, table};
@@ -74,13 +74,9 @@ pub struct Chosen {
     all: bool,
 }
 
-pub async fn connect(url: &str) -> Result<Subscriptions, Failure> {
-    Ok(Admin::new(url)?.subscriptions().await?)
-}
-
 impl Subscription {
-    pub async fn run(self, url: &str) -> Result<Report, Failure> {
-        let subscriptions = connect(url).await?;
+    pub async fn run(self, database: &Database) -> Result<Report, Failure> {
+        let subscriptions = database.subscriptions();
         let changed = match self {
             Self::List => {
                 let all = subscriptions.list().await?;
@@ -119,8 +115,8 @@ pub fn describe(all: &[Status]) -> Vec<String> {
 }
 
 impl DeadLetter {
-    pub async fn run(self, url: &str) -> Result<Report, Failure> {
-        let subscriptions = connect(url).await?;
+    pub async fn run(self, database: &Database) -> Result<Report, Failure> {
+        let subscriptions = database.subscriptions();
         let (done, count, chosen) = match &self {
             Self::List { named, after, limit } => {
                 let page = subscriptions.dead_letters(&named.name, *after, *limit).await?;

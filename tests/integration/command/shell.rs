@@ -2,8 +2,9 @@
 
 use std::process::{Output, Stdio};
 
+use graph_once::Database;
 use graph_once::Graph;
-use graph_once::audit::{Admin, Fault};
+use graph_once::audit::Fault;
 use graph_once::testing::TestDatabase;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -115,7 +116,7 @@ impl Shell {
 
     /// What an audit of `social` finds, each with its count.
     pub async fn faults(&self) -> Vec<(Fault, u64)> {
-        let findings = Admin::new(self.database.url()).unwrap().audit("social").await.unwrap();
+        let findings = Database::new(self.database.url()).unwrap().admin().audit("social").await.unwrap();
         findings.iter().map(|finding| (finding.fault, finding.count)).collect()
     }
 

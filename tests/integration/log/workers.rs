@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use graph_once::consumer::{ConsumerState, Failure, Letters, Retry, Start, State, Subscriptions};
+use graph_once::consumer::{ConsumerState, Failure, Letters, Retry, Start, State};
 use graph_once::testing::drain;
-use graph_once::{ErrorKind, Graph};
+use graph_once::{Database, ErrorKind, Graph};
 use serde_json::json;
 
 use super::{HOUR, MOMENT, Seen, caught_up, numbers, publish, recorder, status, tries, world_with_topic};
@@ -91,7 +91,7 @@ async fn dead_letters_are_listed_retried_and_discarded_from_a_url_alone() {
     publish(&world.graph, &topic, 1..=3).await;
     assert_eq!(drain(&worker).await.unwrap(), 0);
 
-    let subscriptions = Subscriptions::connect(world.database.url()).await.unwrap();
+    let subscriptions = Database::new(world.database.url()).unwrap().subscriptions();
     let page = subscriptions.dead_letters("worker", 0, 2).await.unwrap();
     assert_eq!(subscriptions.dead_letters("worker", page[1].id, 2).await.unwrap().len(), 1);
     assert_eq!(

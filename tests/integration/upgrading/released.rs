@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::HeaderMap;
-use graph_once::audit::Admin;
 use graph_once::consumer::{Letters, Start};
 use graph_once::log::{ChangeKind, Message, Published, Topic};
 use graph_once::testing::{TestDatabase, drain};
 use graph_once::webhook::Allow;
-use graph_once::{Error, ErrorKind, Graph, Outcome, Written, migrations};
+use graph_once::{Database, Error, ErrorKind, Graph, Outcome, Written, migrations};
 use serde_json::{Value, json};
 
 use super::{assert_functions, functions, migrate};
@@ -91,7 +90,7 @@ async fn after_the_printed_sql_migrate_remakes_the_labels_functions_and_everythi
 async fn a_superuser_upgrades_an_old_dump_for_its_owner() {
     let database = restore().await;
     migrate(database.admin_url()).await;
-    let repaired = Admin::new(database.admin_url()).unwrap().repair("social").await.unwrap();
+    let repaired = Database::new(database.admin_url()).unwrap().admin().repair("social").await.unwrap();
     assert!(repaired.merged_vertices == 1 && repaired.remaining.is_empty(), "{repaired:?}");
     assert!(functions(&database).await.iter().all(|(_, is_owned, _)| *is_owned));
     let graph = Graph::connect(database.url(), "social").await.unwrap();
@@ -256,7 +255,7 @@ async fn assert_adoption_finishes(graph: &Graph, database: &TestDatabase) {
     assert_eq!(graph.upsert_vertex(towns.key("once"), json!({"c": 3})).await.unwrap().id, Some(id(8, 3)));
     assert_eq!(graph.upsert_vertex(towns.key("twice"), json!({})).await.unwrap_err().kind(), ErrorKind::DuplicateKey);
 
-    let admin = Admin::new(database.url()).unwrap();
+    let admin = Database::new(database.url()).unwrap().admin();
     let repaired = admin.repair("social").await.unwrap();
     assert!(repaired.merged_vertices == 1 && repaired.remaining.is_empty(), "{repaired:?}");
     let merged = graph.upsert_vertex(towns.key("twice"), json!({})).await.unwrap();

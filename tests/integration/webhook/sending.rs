@@ -6,10 +6,10 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use graph_once::ErrorKind;
 use graph_once::consumer::{Letters, Start, State};
 use graph_once::log::{ChangeKind, Draft};
-use graph_once::webhook::{Allow, NewEndpoint, Secret, Webhooks};
+use graph_once::webhook::{Allow, NewEndpoint, Secret};
+use graph_once::{Database, ErrorKind};
 use serde_json::json;
 
 use super::{Outbox, QUICK, Received, listener};
@@ -119,7 +119,7 @@ async fn gone_pauses_the_endpoint_and_loses_nothing() {
     assert_eq!((paused.status.lag, paused.status.reason.as_deref()), (2, Some("the endpoint answered 410 Gone")));
 
     let (url, new) = listener(async |_, _| ()).await;
-    let operator = Webhooks::connect(outbox.world.database.url()).await.unwrap().allow(Allow::LOCAL);
+    let operator = Database::new(outbox.world.database.url()).unwrap().webhooks().allow(Allow::LOCAL);
     operator.set_url("hook", &url).await.unwrap();
     operator.resume("hook").await.unwrap();
     caught_up(&outbox.world.graph, "hook").await;

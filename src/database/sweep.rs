@@ -6,7 +6,7 @@ use postgres_types::Type;
 use tokio::task::JoinHandle;
 use tokio_postgres::Row;
 
-use super::{Engine, Graph};
+use super::Engine;
 use crate::db::{Call, Rows, Step};
 use crate::error::Result;
 use crate::telemetry::{Operation, count};
@@ -41,20 +41,13 @@ impl Swept {
     }
 }
 
-impl Graph {
-    /// Removes expired receipts, claims and messages now. A background task does the same, hourly by default.
-    pub async fn sweep(&self) -> Result<Swept> {
-        sweep(self.engine()).await
-    }
-}
-
 /// Runs one batch in a transaction of its own, and shows other instances that a sweep is under way.
 async fn run_batch(engine: &Engine, batch: &Call) -> Result<Rows> {
     let steps = [Step::Call(batch), Step::Script("UPDATE graph_once.sweeps SET active_at = now()")];
     Ok(engine.commit(&steps).await?.into_iter().next().unwrap_or_default())
 }
 
-pub(crate) async fn sweep(engine: &Engine) -> Result<Swept> {
+pub(super) async fn sweep(engine: &Engine) -> Result<Swept> {
     sweep_all(engine, true).await
 }
 

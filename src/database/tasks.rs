@@ -1,4 +1,4 @@
-//! What a graph shares with its siblings: the engine and the background tasks.
+//! What the graphs of a database share: the engine and the background tasks.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use super::group::Committer;
 use super::publisher::Publisher;
 use super::sweep::Sweeper;
 
-pub(super) struct Tasks {
+pub(crate) struct Tasks {
     pub committer: Arc<Committer>,
     pub publisher: Arc<Publisher>,
     pub waiters: Waiters,
@@ -27,24 +27,23 @@ impl Tasks {
     }
 }
 
-pub(super) struct Shared {
+pub(crate) struct Services {
     pub engine: Engine,
     sweep_interval: Option<Duration>,
-    on_first_runtime: Tasks,
+    on_first_runtime: OnceLock<Tasks>,
     /// Takes over once calls come from a second runtime, as the first may have stopped its tasks halfway.
     on_own_runtime: OnceLock<Tasks>,
 }
 
-impl Shared {
-    pub fn new(engine: Engine, sweep_interval: Option<Duration>) -> Self {
-        let on_first_runtime = Tasks::start(&engine, sweep_interval);
-        Self { engine, sweep_interval, on_first_runtime, on_own_runtime: OnceLock::new() }
+impl Services {
+    pub(super) fn new(engine: Engine, sweep_interval: Option<Duration>) -> Self {
+        Self { engine, sweep_interval, on_first_runtime: OnceLock::new(), on_own_runtime: OnceLock::new() }
     }
 
+    /// Starts them if they are not running. Only graphs ask, so a handle that only looks never sweeps.
     pub fn tasks(&self) -> &Tasks {
-        match self.engine.db.has_left_first_runtime() {
-            true => self.on_own_runtime.get_or_init(|| Tasks::start(&self.engine, self.sweep_interval)),
-            false => &self.on_first_runtime,
-        }
+        let has_moved = self.engine.db.has_left_first_runtime();
+        let tasks = if has_moved { &self.on_own_runtime } else { &self.on_first_runtime };
+        tasks.get_or_init(|| Tasks::start(&self.engine, self.sweep_interval))
     }
 }

@@ -7,14 +7,15 @@ use tracing::Span;
 
 use super::Isolation;
 use super::retry::Tries;
+use super::settings::DatabaseSettings;
 use crate::db::{Call, Db, Heartbeat, Rows, Session, Step, unknown_if_lost, wait_millis};
 use crate::error::{Error, Result};
 use crate::schema::Server;
 use crate::value::GraphId;
-use crate::write::Settings;
+use crate::write::{Settings, Writer};
 
 /// Runs the owner's deferred constraints and triggers ahead of the commit, which nothing bounds or cancels.
-pub(super) const RUN_DEFERRED: Step<'static> = Step::Script("SET CONSTRAINTS ALL IMMEDIATE;");
+pub(crate) const RUN_DEFERRED: Step<'static> = Step::Script("SET CONSTRAINTS ALL IMMEDIATE;");
 
 /// Opens a transaction that several callers share. It defers nothing, or one's write could vouch for another's.
 const SHARE: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL graph_once.check_sharing = on;";
@@ -38,6 +39,23 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
+    pub(super) async fn new(db: Arc<Db>, server: Server, settings: &DatabaseSettings) -> Result<Self> {
+        let writer = match settings.writes.writer {
+            writer if server.has_indexed_cypher_writes() => writer,
+            Writer::Cypher => return Err(Error::setup("Writer::Cypher needs AGE 1.8 or later: use Writer::Auto")),
+            _ => Writer::Rows,
+        };
+        let heartbeat = Heartbeat::for_database(&db).await?;
+        let writes = Settings { writer, ..settings.writes };
+        Ok(Self { db, server, settings: writes, max_retries: settings.max_retries, heartbeat })
+    }
+
+    /// Commits one statement that is safe to repeat, and changes no graph.
+    pub async fn apply(&self, call: &Call) -> Result<Rows> {
+        let steps = [Step::Call(call)];
+        Ok(self.retrying(|| self.commit(&steps)).await?.pop().unwrap_or_default())
+    }
+
     /// What must run after a commit to `graph`, on a server whose cached paths would stay stale.
     pub fn refresh_sql(&self, graph: &GraphId) -> Option<String> {
         self.server.has_stale_paths().then(|| format!("SELECT {}()", graph.object("refresh")))
@@ -87,7 +105,7 @@ impl Engine {
     }
 
     /// What opens a transaction that will wait for its client.
-    pub(super) fn begin_sql(&self, session: &mut Session<'_>, isolation: Isolation) -> String {
+    pub fn begin_sql(&self, session: &mut Session<'_>, isolation: Isolation) -> String {
         isolation.begin_sql().to_owned() + &self.heartbeat.start(session)
     }
 
@@ -108,7 +126,7 @@ impl Engine {
     }
 
     /// Commits the session's transaction, if the statements `before` succeed.
-    pub(super) async fn commit_open(
+    pub async fn commit_open(
         &self,
         session: &mut Session<'_>,
         before: &[&str],

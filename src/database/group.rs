@@ -43,7 +43,7 @@ const LEAST_ROOM: usize = 16 << 10;
 /// The SQLSTATE of `graph_once.check_may_share`.
 const MAY_NOT_SHARE: &str = "GO003";
 
-pub(super) struct Committer {
+pub(crate) struct Committer {
     engine: Engine,
     queues: Mutex<Queues>,
     room: Arc<Semaphore>,

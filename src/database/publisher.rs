@@ -21,7 +21,7 @@ const LANES: usize = 2;
 
 type Job = (Draft, oneshot::Sender<Result<Published>>);
 
-pub(super) struct Publisher {
+pub(crate) struct Publisher {
     engine: Engine,
     queue: Mutex<VecDeque<Job>>,
     lanes: Arc<Semaphore>,

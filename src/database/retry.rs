@@ -66,7 +66,7 @@ impl Tries {
 
 /// When a call that commits by itself is to stop waiting.
 #[derive(Clone, Copy)]
-pub(super) struct Deadline {
+pub(crate) struct Deadline {
     pub wait: Duration,
     pub at: Instant,
 }
