@@ -24,32 +24,32 @@ pub struct Adopted<L> {
     pub duplicates: Option<Finding>,
 }
 
-macro_rules! adoptable {
-    ($($label:ident)*) => {$(
-        impl Declare<$label> {
-            /// Declares a label that already holds data, without blocking its writers for long.
-            ///
-            /// It waits for the transactions that are open, as `CREATE INDEX CONCURRENTLY` does. If
-            /// it is interrupted, or another program has loaded rows past the indexes, call it again.
-            pub async fn adopt(self) -> Result<Adopted<$label>> {
-                let Adopted { label, duplicates } = self.run_adoption().await?;
-                Ok(Adopted { label: $label(label), duplicates })
-            }
-        }
-    )*};
+impl Declare<VertexLabel> {
+    /// Declares a label that already holds data, without blocking its writers for long.
+    ///
+    /// It waits for the transactions that are open, as `CREATE INDEX CONCURRENTLY` does. If
+    /// it is interrupted, or another program has loaded rows past the indexes, call it again.
+    pub async fn adopt(self) -> Result<Adopted<VertexLabel>> {
+        self.run_adoption(VertexLabel).await
+    }
 }
 
-adoptable!(VertexLabel EdgeLabel);
+impl Declare<EdgeLabel> {
+    /// Declares a label that already holds edges, in the same way as one that holds vertices.
+    pub async fn adopt(self) -> Result<Adopted<EdgeLabel>> {
+        self.run_adoption(EdgeLabel).await
+    }
+}
 
 impl<L> Declare<L> {
-    async fn run_adoption(self) -> Result<Adopted<Arc<Label>>> {
+    async fn run_adoption(self, typed: fn(Arc<Label>) -> L) -> Result<Adopted<L>> {
         let Self { graph, wanted, .. } = self;
         let (operation, db) = (graph.operation("adopt"), &graph.engine().db);
         operation.record("label", &*wanted.name);
         let adopt = async {
             let label = adoption::begin(db, &graph.id, &wanted).await?;
             let duplicates = finish_if_clean(db, &label).await?;
-            Ok(Adopted { label, duplicates })
+            Ok(Adopted { label: typed(label), duplicates })
         };
         operation.run(adopt).await
     }

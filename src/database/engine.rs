@@ -6,7 +6,7 @@ use std::time::Duration;
 use tracing::Span;
 
 use super::Isolation;
-use super::retry::Tries;
+use super::retry::{Deadline, Patience, Tries};
 use super::settings::DatabaseSettings;
 use crate::db::{Call, Db, Heartbeat, Rows, Session, Step, unknown_if_lost, wait_millis};
 use crate::error::{Error, Result};
@@ -14,15 +14,12 @@ use crate::schema::Server;
 use crate::value::GraphId;
 use crate::write::{Settings, Writer};
 
-/// Runs the owner's deferred constraints and triggers ahead of the commit, which nothing bounds or cancels.
-pub(crate) const RUN_DEFERRED: Step<'static> = Step::Script("SET CONSTRAINTS ALL IMMEDIATE;");
-
 /// Opens a transaction that several callers share. It defers nothing, or one's write could vouch for another's.
-const SHARE: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL graph_once.check_sharing = on;";
+pub(super) const SHARE: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL graph_once.check_sharing = on;";
 
 /// How long a group's statements may run.
 #[derive(Clone, Copy)]
-pub(crate) struct TimeLimit {
+pub(super) struct TimeLimit {
     pub each_statement: Duration,
     /// Whether they hold the writes of several callers.
     pub is_shared: bool,
@@ -34,7 +31,7 @@ pub(crate) struct Engine {
     pub db: Arc<Db>,
     pub server: Server,
     pub settings: Settings,
-    pub max_retries: u32,
+    max_retries: u32,
     pub heartbeat: Heartbeat,
 }
 
@@ -70,7 +67,7 @@ impl Engine {
     ///
     /// Nothing can call them back once they are sent, so they must not wait long. A lost reply is
     /// `OutcomeUnknown`, and retryable if `has_receipts`.
-    pub async fn commit_on(
+    pub(super) async fn commit_on(
         &self,
         mut session: Session<'_>,
         steps: &[Step<'_>],
@@ -104,49 +101,6 @@ impl Engine {
         Ok(replies.into_iter().skip(usize::from(is_wrapped)).take(steps.len()).collect())
     }
 
-    /// What opens a transaction that will wait for its client.
-    pub fn begin_sql(&self, session: &mut Session<'_>, isolation: Isolation) -> String {
-        isolation.begin_sql().to_owned() + &self.heartbeat.start(session)
-    }
-
-    /// Opens a transaction and runs `steps` in it. Until `commit_open`, dropping the session undoes them.
-    pub(super) async fn begin_and_run<'a>(
-        &self,
-        mut session: Session<'a>,
-        steps: &[Step<'_>],
-        wait: Duration,
-        is_shared: bool,
-    ) -> Result<(Session<'a>, Vec<Rows>)> {
-        let mut begin = self.begin_sql(&mut session, Isolation::ReadCommitted) + &session.tag_sql();
-        begin.extend(is_shared.then_some(SHARE));
-        session.set_rollback(Some("ROLLBACK".into()));
-        let all = [&[Step::Script(&begin)], steps, &[RUN_DEFERRED]].concat();
-        let replies = session.run_within(&self.db, &all, wait).await?;
-        Ok((session, replies.into_iter().skip(1).take(steps.len()).collect()))
-    }
-
-    /// Commits the session's transaction, if the statements `before` succeed.
-    pub async fn commit_open(
-        &self,
-        session: &mut Session<'_>,
-        before: &[&str],
-        written: &[&GraphId],
-        has_receipts: bool,
-    ) -> Result<()> {
-        let refreshes = written.iter().filter_map(|graph| self.refresh_sql(graph));
-        let script: Vec<_> = before.iter().copied().chain(["COMMIT"]).map(String::from).chain(refreshes).collect();
-        session.mark_committing();
-        // One message for all, as a reply costs more than a refresh does.
-        let (done, error) = session.script_counting(&(script.join("; ") + ";")).await?;
-        let is_committed = done > before.len();
-        match error {
-            Some(error) if !is_committed => return Err(unknown_if_lost(error, has_receipts)),
-            error => error.into_iter().for_each(warn_not_refreshed),
-        }
-        session.set_rollback(None);
-        Ok(())
-    }
-
     /// Runs `steps`, which write nothing, in one snapshot.
     pub async fn read(&self, steps: &[Step<'_>]) -> Result<Vec<Rows>> {
         self.retrying(|| async {
@@ -163,19 +117,33 @@ impl Engine {
         .await
     }
 
+    pub fn tries(&self) -> Tries {
+        Tries::new(self.max_retries, self.settings.wait)
+    }
+
+    /// For a call that may wait this long from now.
+    pub(super) fn patience(&self, wait: Duration) -> Patience {
+        Patience { deadline: Deadline::after(wait), tries: self.tries() }
+    }
+
+    /// One `parts`th of the pool's connections, and at least one.
+    pub(super) fn share_of_pool(&self, parts: usize) -> usize {
+        (self.db.pool().status().max_size / parts).max(1)
+    }
+
     /// Runs `attempt` until it succeeds or its error is final.
     pub async fn retrying<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
-        let mut tries = Tries::default();
+        let mut tries = self.tries();
         loop {
             match attempt().await {
                 Ok(value) => return Ok(value),
-                Err(error) => tokio::time::sleep(tries.after(error, self, &Span::current())?).await,
+                Err(error) => tokio::time::sleep(tries.after(error, &Span::current())?).await,
             }
         }
     }
 }
 
 /// The commit stands, so this is no error of the call's.
-fn warn_not_refreshed(error: Error) {
+pub(super) fn warn_not_refreshed(error: Error) {
     tracing::warn!(target: "graph_once", %error, "cached paths may be stale until the next write");
 }

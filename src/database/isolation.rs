@@ -13,7 +13,7 @@ pub enum Isolation {
 }
 
 impl Isolation {
-    pub(crate) fn begin_sql(self) -> &'static str {
+    pub(super) fn begin_sql(self) -> &'static str {
         match self {
             Self::ReadCommitted => "BEGIN ISOLATION LEVEL READ COMMITTED;",
             Self::RepeatableRead => "BEGIN ISOLATION LEVEL REPEATABLE READ;",

@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use tracing::Span;
 
-use super::Engine;
 use crate::error::{Error, ErrorKind};
 use crate::telemetry;
+
+/// How long a try waits for a lock while it has a connection that others need, and the pause before the next.
+pub(super) const SHORT_WAIT: Duration = Duration::from_millis(20);
 
 /// Pauses that double from `min` to `max`.
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +28,10 @@ impl Backoff {
 const BACKOFF: Backoff = Backoff { min: Duration::from_millis(1), max: Duration::from_millis(250) };
 
 /// The tries of one call that commits by itself.
-#[derive(Default)]
 pub(crate) struct Tries {
+    max_retries: u32,
+    /// No try begins later than this after the first failure.
+    wait: Duration,
     failures: u32,
     first_failure: Option<Instant>,
     /// An earlier try that may have committed.
@@ -35,15 +39,19 @@ pub(crate) struct Tries {
 }
 
 impl Tries {
+    pub(super) fn new(max_retries: u32, wait: Duration) -> Self {
+        Self { max_retries, wait, failures: 0, first_failure: None, unknown: None }
+    }
+
     /// The pause before the next try, or the error to give up with.
-    pub fn after(&mut self, error: Error, engine: &Engine, span: &Span) -> Result<Duration, Error> {
+    pub fn after(&mut self, error: Error, span: &Span) -> Result<Duration, Error> {
         if error.kind() == ErrorKind::OutcomeUnknown {
             self.unknown = Some(error.clone());
         }
         let spent = self.first_failure.get_or_insert_with(Instant::now).elapsed();
         // `Busy` has had all the time that the caller allowed.
         let may_pass = error.is_retryable() && error.kind() != ErrorKind::Busy;
-        if !may_pass || self.failures >= engine.max_retries || spent > engine.settings.wait {
+        if !may_pass || self.failures >= self.max_retries || spent > self.wait {
             return Err(self.give_up(error));
         }
         self.failures += 1;
@@ -52,7 +60,7 @@ impl Tries {
     }
 
     /// A later failure does not show that an earlier try failed too.
-    pub fn give_up(&mut self, error: Error) -> Error {
+    pub(super) fn give_up(&mut self, error: Error) -> Error {
         self.doubt(error.is_retryable()).unwrap_or(error)
     }
 
@@ -79,17 +87,27 @@ impl Deadline {
     pub fn time_left(self) -> Duration {
         self.at.saturating_duration_since(Instant::now())
     }
+}
 
-    /// Whether `error` ended a wait early, as a group's limit or the server's `statement_timeout` does.
-    pub fn outlasts(self, error: &Error) -> bool {
-        error.kind() == ErrorKind::Busy && !self.time_left().is_zero()
-    }
+/// The tries of a call that waits for locks in several short ones, up to one deadline.
+pub(super) struct Patience {
+    pub deadline: Deadline,
+    pub tries: Tries,
+}
 
-    /// Losing a connection can take longer than the wait by itself, so the next try gets a new one.
-    pub fn allow_for(&mut self, error: &Error) {
-        if matches!(error.kind(), ErrorKind::Connection | ErrorKind::OutcomeUnknown) {
-            *self = Self::after(self.wait);
+impl Patience {
+    /// The pause before the next try, or the error to give up with.
+    pub fn after(&mut self, error: Error, span: &Span) -> Result<Duration, Error> {
+        let time_left = self.deadline.time_left();
+        // The wait ended early, as at a group's limit or the server's `statement_timeout`. That is no failure.
+        if error.kind() == ErrorKind::Busy && !time_left.is_zero() {
+            return Ok(SHORT_WAIT.min(time_left));
         }
+        // Losing a connection can take longer than the wait by itself, so the next try gets a new one.
+        if matches!(error.kind(), ErrorKind::Connection | ErrorKind::OutcomeUnknown) {
+            self.deadline = Deadline::after(self.deadline.wait);
+        }
+        self.tries.after(error, span)
     }
 }
 

@@ -1,13 +1,14 @@
 //! Declaring labels.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
 use super::Graph;
 use crate::error::Result;
 use crate::schema::{self, Declaration};
-use crate::value::{EdgeLabel, Shape, VertexLabel};
+use crate::value::{EdgeLabel, Label, Shape, VertexLabel};
 
 /// A label's declaration. Await it to get the label.
 ///
@@ -69,6 +70,13 @@ impl<L> Declare<L> {
         self.wanted.has_match_index = true;
         self
     }
+
+    async fn run(self, operation: &'static str) -> Result<Arc<Label>> {
+        let Self { graph, wanted, .. } = self;
+        let (operation, engine) = (graph.operation(operation), graph.engine());
+        operation.record("label", &*wanted.name);
+        operation.run(schema::declare(&engine.db, engine.server, &graph.id, &wanted)).await
+    }
 }
 
 impl Declare<EdgeLabel> {
@@ -85,22 +93,20 @@ impl Declare<EdgeLabel> {
     }
 }
 
-macro_rules! awaitable {
-    ($($label:ident $operation:literal)*) => {$(
-        impl IntoFuture for Declare<$label> {
-            type Output = Result<$label>;
-            type IntoFuture = BoxFuture<'static, Self::Output>;
+impl IntoFuture for Declare<VertexLabel> {
+    type Output = Result<VertexLabel>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
 
-            fn into_future(self) -> Self::IntoFuture {
-                let Self { graph, wanted, .. } = self;
-                Box::pin(async move {
-                    let operation = graph.operation($operation);
-                    operation.record("label", &*wanted.name);
-                    operation.run(schema::declare(&graph.engine().db, graph.engine().server, &graph.id, &wanted)).await.map($label)
-                })
-            }
-        }
-    )*};
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.run("vertex_label").await.map(VertexLabel) })
+    }
 }
 
-awaitable!(VertexLabel "vertex_label" EdgeLabel "edge_label");
+impl IntoFuture for Declare<EdgeLabel> {
+    type Output = Result<EdgeLabel>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.run("edge_label").await.map(EdgeLabel) })
+    }
+}

@@ -1,9 +1,10 @@
 //! `Graph`, `GraphTx` and what users call on them.
 
-mod alone;
+mod batches;
+mod cursors;
 mod cypher;
-mod cypher_text;
 mod handle;
+mod join;
 mod labels;
 mod once;
 mod publish;

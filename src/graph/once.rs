@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::transact::Aborted;
-use super::tx::Risk;
 use super::{Graph, GraphTx};
+use crate::database::Risk;
 use crate::db::{Call, wait_millis};
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Digest, Hasher, from_json, name, to_json, to_json_text};
@@ -129,12 +129,12 @@ impl GraphTx<'_> {
             Err(error) => Err(error.into()),
             Ok(request) => {
                 let call = self.underway();
-                let block = call.tx.open_block();
+                let block = call.tx.transaction.open_block();
                 let result = operation.within(call.tx.recall_or_run(request, work)).await;
                 match &result {
                     Ok(once) => {
                         operation.record("replayed", once.replayed);
-                        call.tx.keep_block(block);
+                        call.tx.transaction.keep_block(block);
                     }
                     Err(_) => call.tx.undo_block(block).await,
                 }

@@ -1,70 +1,48 @@
 //! The reads of `GraphTx` and `Graph`.
 
-use super::tx::Risk;
 use super::{Graph, GraphTx};
-use crate::db::{Rows, Step};
+use crate::database::Risk;
+use crate::db::{Call, Step};
 use crate::error::Result;
-use crate::value::{EdgeKey, EdgeLabel, Key, VertexKey};
+use crate::value::{EdgeKey, EdgeLabel, GraphId, Identity, Key, VertexKey};
 use crate::write::{Adjacent, Direction, Lookup, Stored, adjacent_call, read_adjacent};
 
-macro_rules! reads {
-    ($receiver:ty) => {
-        /// The vertex with this key, if it exists.
-        pub async fn vertex(self: $receiver, key: &VertexKey) -> Result<Option<Stored>> {
-            let lookup = Lookup::new(&self.graph().id, [key]);
-            Ok(self.look_up("vertex", lookup).await?.pop().flatten())
-        }
-
-        /// The edge with this key, if it exists.
-        pub async fn edge(self: $receiver, key: &EdgeKey) -> Result<Option<Stored>> {
-            let lookup = Lookup::new(&self.graph().id, [key]);
-            Ok(self.look_up("edge", lookup).await?.pop().flatten())
-        }
-
-        /// The vertex of each key, in their order and in one round trip. On a `Graph`, all are of one moment.
-        pub async fn vertices(self: $receiver, keys: &[VertexKey]) -> Result<Vec<Option<Stored>>> {
-            let lookup = Lookup::new(&self.graph().id, keys);
-            self.look_up("vertices", lookup).await
-        }
-
-        /// The edge of each key, in their order and in one round trip. On a `Graph`, all are of one moment.
-        pub async fn edges(self: $receiver, keys: &[EdgeKey]) -> Result<Vec<Option<Stored>>> {
-            let lookup = Lookup::new(&self.graph().id, keys);
-            self.look_up("edges", lookup).await
-        }
-
-        /// The vertex's edges under `label`, oldest first, each with the vertex at its other end.
-        pub async fn edges_of(
-            self: $receiver,
-            vertex: &VertexKey,
-            label: &EdgeLabel,
-            direction: Direction,
-        ) -> Result<Vec<Adjacent>> {
-            let operation = self.graph().operation("edges_of");
-            operation.record("label", label.name());
-            let read = async {
-                let vertex = vertex.identity_in(&self.graph().id)?;
-                label.0.check_graph(&self.graph().id)?;
-                let call = adjacent_call(vertex, &label.0, direction);
-                read_adjacent(vertex, &self.read(&[Step::Call(&call)], false).await?.pop().unwrap_or_default())
-            };
-            operation.run(read).await
-        }
-
-        async fn look_up(self: $receiver, name: &'static str, lookup: Result<Lookup>) -> Result<Vec<Option<Stored>>> {
-            let operation = self.graph().operation(name);
-            let read = async {
-                let lookup = lookup?;
-                operation.record("label", lookup.only_label());
-                lookup.results(&self.read(&lookup.steps().collect::<Vec<_>>(), lookup.is_locking()).await?)
-            };
-            operation.run(read).await
-        }
-    };
-}
-
 impl GraphTx<'_> {
-    reads!(&mut Self);
+    /// The vertex with this key, if it exists.
+    pub async fn vertex(&mut self, key: &VertexKey) -> Result<Option<Stored>> {
+        Ok(self.look_up("vertex", Lookup::new(&self.graph.id, [key])).await?.pop().flatten())
+    }
+
+    /// The edge with this key, if it exists.
+    pub async fn edge(&mut self, key: &EdgeKey) -> Result<Option<Stored>> {
+        Ok(self.look_up("edge", Lookup::new(&self.graph.id, [key])).await?.pop().flatten())
+    }
+
+    /// The vertex of each key, in their order and in one round trip.
+    pub async fn vertices(&mut self, keys: &[VertexKey]) -> Result<Vec<Option<Stored>>> {
+        self.look_up("vertices", Lookup::new(&self.graph.id, keys)).await
+    }
+
+    /// The edge of each key, in their order and in one round trip.
+    pub async fn edges(&mut self, keys: &[EdgeKey]) -> Result<Vec<Option<Stored>>> {
+        self.look_up("edges", Lookup::new(&self.graph.id, keys)).await
+    }
+
+    /// The vertex's edges under `label`, oldest first, each with the vertex at its other end.
+    pub async fn edges_of(
+        &mut self,
+        vertex: &VertexKey,
+        label: &EdgeLabel,
+        direction: Direction,
+    ) -> Result<Vec<Adjacent>> {
+        let operation = self.graph.operation("edges_of");
+        operation.record("label", label.name());
+        let read = async {
+            let (vertex, call) = plan_edges_of(&self.graph.id, vertex, label, direction)?;
+            read_adjacent(vertex, &self.call(&call).await?)
+        };
+        operation.run(read).await
+    }
 
     /// Holds the keys until the transaction ends, and returns what each holds now.
     ///
@@ -89,16 +67,71 @@ impl GraphTx<'_> {
         self.look_up("lock", lookup)
     }
 
-    async fn read(&mut self, steps: &[Step<'_>], is_locking: bool) -> Result<Vec<Rows>> {
-        let wait = self.graph.engine().settings.wait;
-        self.run(steps, if is_locking { Risk::Waiting(wait) } else { Risk::None }).await
+    async fn look_up(&mut self, name: &'static str, lookup: Result<Lookup>) -> Result<Vec<Option<Stored>>> {
+        let operation = self.graph.operation(name);
+        let read = async {
+            let lookup = lookup?;
+            operation.record("label", lookup.only_label());
+            let steps: Vec<_> = lookup.steps().collect();
+            let wait = self.graph.engine().settings.wait;
+            let risk = if lookup.is_locking() { Risk::Waiting(wait) } else { Risk::None };
+            lookup.results(&self.run(&steps, risk).await?)
+        };
+        operation.run(read).await
     }
 }
 
 impl Graph {
-    reads!(&Self);
-
-    async fn read(&self, steps: &[Step<'_>], _: bool) -> Result<Vec<Rows>> {
-        self.engine().read(steps).await
+    /// The vertex with this key, if it exists.
+    pub async fn vertex(&self, key: &VertexKey) -> Result<Option<Stored>> {
+        Ok(self.look_up("vertex", Lookup::new(&self.id, [key])).await?.pop().flatten())
     }
+
+    /// The edge with this key, if it exists.
+    pub async fn edge(&self, key: &EdgeKey) -> Result<Option<Stored>> {
+        Ok(self.look_up("edge", Lookup::new(&self.id, [key])).await?.pop().flatten())
+    }
+
+    /// The vertex of each key, in their order, in one round trip and all of one moment.
+    pub async fn vertices(&self, keys: &[VertexKey]) -> Result<Vec<Option<Stored>>> {
+        self.look_up("vertices", Lookup::new(&self.id, keys)).await
+    }
+
+    /// The edge of each key, in their order, in one round trip and all of one moment.
+    pub async fn edges(&self, keys: &[EdgeKey]) -> Result<Vec<Option<Stored>>> {
+        self.look_up("edges", Lookup::new(&self.id, keys)).await
+    }
+
+    /// The vertex's edges under `label`, oldest first, each with the vertex at its other end.
+    pub async fn edges_of(&self, vertex: &VertexKey, label: &EdgeLabel, direction: Direction) -> Result<Vec<Adjacent>> {
+        let operation = self.operation("edges_of");
+        operation.record("label", label.name());
+        let read = async {
+            let (vertex, call) = plan_edges_of(&self.id, vertex, label, direction)?;
+            read_adjacent(vertex, &self.engine().read(&[Step::Call(&call)]).await?.pop().unwrap_or_default())
+        };
+        operation.run(read).await
+    }
+
+    async fn look_up(&self, name: &'static str, lookup: Result<Lookup>) -> Result<Vec<Option<Stored>>> {
+        let operation = self.operation(name);
+        let read = async {
+            let lookup = lookup?;
+            operation.record("label", lookup.only_label());
+            let steps: Vec<_> = lookup.steps().collect();
+            lookup.results(&self.engine().read(&steps).await?)
+        };
+        operation.run(read).await
+    }
+}
+
+fn plan_edges_of<'k>(
+    graph: &GraphId,
+    vertex: &'k VertexKey,
+    label: &EdgeLabel,
+    direction: Direction,
+) -> Result<(&'k Identity, Call)> {
+    let vertex = vertex.identity_in(graph)?;
+    label.0.check_graph(graph)?;
+    Ok((vertex, adjacent_call(vertex, &label.0, direction)))
 }

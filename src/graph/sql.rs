@@ -4,7 +4,7 @@ use postgres_types::ToSql;
 use tokio_postgres::{Client, Row};
 
 use super::GraphTx;
-use super::tx::Risk;
+use crate::database::Risk;
 use crate::db::final_if_crashed;
 use crate::error::Result;
 
@@ -27,25 +27,25 @@ impl<'a> GraphTx<'a> {
     }
 }
 
-macro_rules! statements {
-    ($($(#[$doc:meta])* $name:ident -> $output:ty;)*) => {$(
-        $(#[$doc])*
-        pub async fn $name(&mut self, sql: &str, params: &[&(dyn ToSql + Sync)]) -> Result<$output> {
-            self.run(sql, async |client| client.$name(sql, params).await).await
-        }
-    )*};
-}
-
 impl Sql<'_, '_> {
-    statements! {
-        /// Runs a statement, and returns how many rows it changed.
-        execute -> u64;
-        /// Runs a statement, and returns its rows.
-        query -> Vec<Row>;
-        /// Runs a statement that returns exactly one row.
-        query_one -> Row;
-        /// Runs a statement that returns at most one row.
-        query_opt -> Option<Row>;
+    /// Runs a statement, and returns how many rows it changed.
+    pub async fn execute(&mut self, sql: &str, params: &[&(dyn ToSql + Sync)]) -> Result<u64> {
+        self.run(sql, async |client| client.execute(sql, params).await).await
+    }
+
+    /// Runs a statement, and returns its rows.
+    pub async fn query(&mut self, sql: &str, params: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>> {
+        self.run(sql, async |client| client.query(sql, params).await).await
+    }
+
+    /// Runs a statement that returns exactly one row.
+    pub async fn query_one(&mut self, sql: &str, params: &[&(dyn ToSql + Sync)]) -> Result<Row> {
+        self.run(sql, async |client| client.query_one(sql, params).await).await
+    }
+
+    /// Runs a statement that returns at most one row.
+    pub async fn query_opt(&mut self, sql: &str, params: &[&(dyn ToSql + Sync)]) -> Result<Option<Row>> {
+        self.run(sql, async |client| client.query_opt(sql, params).await).await
     }
 
     /// Runs statements that are separated by semicolons and have no parameters.
@@ -63,7 +63,7 @@ impl Sql<'_, '_> {
             self.0.note_sql();
             self.0.run(&[], Risk::None).await?;
             let call = self.0.underway();
-            let result = call.tx.session.drive(statement).await;
+            let result = call.tx.transaction.session.drive(statement).await;
             call.finish();
             let result = result.map_err(|error| match sql.to_ascii_lowercase().contains("cypher") {
                 true => final_if_crashed(error),

@@ -1,17 +1,16 @@
-//! The ways to get a `GraphTx`.
+//! Transactions that we begin and end.
 
-use tokio_postgres::Transaction;
+use std::time::Duration;
+
 use tracing::Span;
 
 use super::{Graph, GraphTx};
-use crate::database::Isolation;
-use crate::database::retry::Tries;
-use crate::db::{Call, Session};
+use crate::database::{Isolation, Transaction};
 use crate::error::{Error, ErrorKind, Result};
 use crate::telemetry::Operation;
 
 /// Why a closure's transaction did not commit.
-pub(crate) struct Aborted<E> {
+pub(super) struct Aborted<E> {
     /// What failed the transaction, if something did.
     ours: Option<Error>,
     /// What the closure returned.
@@ -50,7 +49,8 @@ impl Graph {
     }
 
     async fn new_tx(&self, isolation: Isolation) -> Result<GraphTx<'static>> {
-        Ok(GraphTx::new(self, self.engine().db.session().await?, Some(isolation)))
+        let session = self.engine().db.session().await?;
+        Ok(GraphTx::new(self, Transaction::new(session, isolation)))
     }
 
     /// Runs `work` in a transaction, which commits if it returns `Ok` and rolls back if not.
@@ -87,18 +87,16 @@ impl Graph {
         isolation: Isolation,
         work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E> + Clone,
     ) -> Result<T, Aborted<E>> {
-        let mut tries = Tries::default();
+        let mut tries = self.engine().tries();
         loop {
             let pause = match self.run_once(isolation, work.clone()).await {
-                Err(Aborted { ours: Some(error), theirs }) => {
-                    match tries.after(error.clone(), self.engine(), &Span::current()) {
-                        Ok(pause) => pause,
-                        Err(last) if last.kind() != ErrorKind::OutcomeUnknown => {
-                            return Err(Aborted { ours: Some(last), theirs });
-                        }
-                        Err(unknown) => return Err(unknown.into()),
+                Err(Aborted { ours: Some(error), theirs }) => match tries.after(error.clone(), &Span::current()) {
+                    Ok(pause) => pause,
+                    Err(last) if last.kind() != ErrorKind::OutcomeUnknown => {
+                        return Err(Aborted { ours: Some(last), theirs });
                     }
-                }
+                    Err(unknown) => return Err(unknown.into()),
+                },
                 Err(aborted) => return Err(tries.doubt(false).map_or(aborted, Aborted::from)),
                 Ok(value) => return Ok(value),
             };
@@ -115,7 +113,7 @@ impl Graph {
         let value = match work(&mut tx).await {
             Ok(value) => value,
             Err(error) => {
-                tx.end_with_rollback().await;
+                tx.transaction.roll_back().await;
                 return Err(Aborted::by_closure(&tx, error));
             }
         };
@@ -123,50 +121,17 @@ impl Graph {
         Ok(value)
     }
 
-    /// Runs `work` in a savepoint of your own tokio-postgres or deadpool transaction.
-    ///
-    /// If `work` fails, only its part is undone. This never commits your transaction, retries
-    /// nothing, and leaves your settings as they were. On AGE 1.8, call
-    /// [`refresh_paths`](Self::refresh_paths) after your commit if you use variable-length paths.
-    ///
-    /// ```
-    /// # use graph_once::*;
-    /// # use serde_json::json;
-    /// # async fn example(graph: Graph, ada: VertexKey, mut client: tokio_postgres::Client) -> Result<()> {
-    /// let mut transaction = client.transaction().await?;
-    /// transaction.execute("INSERT INTO signups VALUES ('ada')", &[]).await?;
-    /// graph.join(&mut transaction, async |tx| tx.upsert_vertex_once(&ada, json!({})).await).await?;
-    /// transaction.commit().await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn join<T, E: From<Error>>(
+    /// Runs one call in a transaction of its own. `call` gets that and how long it may wait, and gives it back.
+    pub(super) async fn commit_alone<T, F: Future<Output = (Result<T>, GraphTx<'static>)>>(
         &self,
-        transaction: &mut Transaction<'_>,
-        work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let operation = self.operation("join");
-        Aborted::report(operation.within(self.run_joined(transaction, work)).await, &operation)
-    }
-
-    async fn run_joined<T, E: From<Error>>(
-        &self,
-        transaction: &mut Transaction<'_>,
-        work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E>,
-    ) -> Result<T, Aborted<E>> {
-        // The driver rolls back to the savepoint when it is dropped, whichever way this ends.
-        let savepoint = transaction.savepoint("graph_once_join").await.map_err(Error::from)?;
-        let mut tx = GraphTx::new(self, Session::borrowed(savepoint.client(), self.engine().db.timeouts.reply), None);
-        let value = work(&mut tx).await.map_err(|error| Aborted::by_closure(&tx, error))?;
-        tx.check_usable()?;
-        savepoint.commit().await.map_err(Error::from)?;
-        Ok(value)
-    }
-
-    /// Makes every connection forget the variable-length paths that AGE 1.8 has cached for this graph.
-    ///
-    /// Our own commits do this. Call it after committing graph writes yourself.
-    pub async fn refresh_paths(&self) -> Result<()> {
-        let Some(sql) = self.engine().refresh_sql(&self.id) else { return Ok(()) };
-        self.operation("refresh_paths").run(self.engine().db.call(&Call::new(sql))).await.map(drop)
+        wait: Duration,
+        call: impl Fn(GraphTx<'static>, Duration) -> F,
+    ) -> Result<T> {
+        let call = &call;
+        let attempt = |transaction, wait| async move {
+            let (value, mut tx) = call(GraphTx::new(self, transaction), wait).await;
+            value.map(|value| async move { tx.end_with_commit().await.map(|()| value) })
+        };
+        self.services.tasks().waiters.commit_in_turns(wait, attempt).await
     }
 }

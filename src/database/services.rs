@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::Engine;
 use super::alone::Waiters;
-use super::group::Committer;
-use super::publisher::Publisher;
+use super::group::{Committer, Publisher};
 use super::sweep::Sweeper;
 
 pub(crate) struct Tasks {
@@ -21,7 +20,7 @@ impl Tasks {
         Self {
             committer: Committer::new(engine.clone()),
             publisher: Publisher::new(engine.clone()),
-            waiters: Waiters::new(engine.db.pool().status().max_size),
+            waiters: Waiters::new(engine.clone()),
             _sweeper: sweep_interval.map(|interval| Sweeper::start(engine.clone(), interval)),
         }
     }
