@@ -1,67 +1,106 @@
 -- Change events.
 
--- How a change event begins to name an entity of this label.
-CREATE OR REPLACE FUNCTION graph_once.describe_label(label_id integer) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.declaration(label_id integer) RETURNS graph_once.labels
+LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
-  RETURN (SELECT format('"label": %s, "key_names": %s', to_json(name), to_json(key_names)) FROM graph_once.labels WHERE id = label_id);
+  RETURN (SELECT l FROM graph_once.labels l WHERE l.id = label_id);
 END $$;
 
--- Publishes changes to one graph, in order.
+-- Null for the endpoint of a vertex.
+CREATE OR REPLACE FUNCTION graph_once.name_entity(declared graph_once.labels, id ag_catalog.graphid, key text)
+RETURNS graph_once.named_entity LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN key IS NOT NULL THEN
+    ROW(declared.name, graph_once.to_bigint(id), declared.key_names, graph_once.key_values(key))::graph_once.named_entity END
+$$;
+
+-- Publishes changes to one label, in order.
 CREATE OR REPLACE FUNCTION graph_once.emit_changes(changes graph_once.change[]) RETURNS void LANGUAGE plpgsql
-SET extra_float_digits = 3 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
   at timestamptz := clock_timestamp();
   -- Versions start again, so they make no id. This is the time, which keeps the index compact, and 48 random bits.
   stem bytea := substring(timestamptz_send(at) FROM 2 FOR 6) || substring(uuid_send(gen_random_uuid()) FOR 6);
+  own graph_once.labels := graph_once.declaration(changes[1].label);
+  start_label graph_once.labels;
+  end_label graph_once.labels;
   topic record;
   change graph_once.change;
-  described graph_once.change;
-  heads text[];
-  keys uuid[];
-  claims uuid[];
+  key uuid;
+  keys uuid[] := '{}';
   numbers integer[];
-  own_labels integer[];
-  start_labels integer[];
-  end_labels integer[];
-  payloads text[];
-  n integer := 0;
+  events graph_once.messages[];
 BEGIN
-  SELECT t.id, t.partitions INTO STRICT topic FROM graph_once.topics t
-  WHERE t.graph = (SELECT graph FROM graph_once.labels WHERE id = (changes[1]).label);
-
+  SELECT t.id, t.partitions INTO STRICT topic FROM graph_once.topics t WHERE t.graph = own.graph;
   FOREACH change IN ARRAY changes LOOP
-    IF change.label IS DISTINCT FROM described.label THEN
-      heads[1] := graph_once.describe_label(change.label);
+    IF (change.start_label, change.end_label) IS DISTINCT FROM (start_label.id, end_label.id) THEN
+      start_label := graph_once.declaration(change.start_label);
+      end_label := graph_once.declaration(change.end_label);
     END IF;
-    IF change.start_label IS DISTINCT FROM described.start_label OR change.end_label IS DISTINCT FROM described.end_label THEN
-      heads[2] := graph_once.describe_label(change.start_label);
-      heads[3] := graph_once.describe_label(change.end_label);
-    END IF;
-    described := change;
-    n := n + 1;
-    keys[n] := encode(stem || int4send(n), 'hex');
-    claims[n] := change.claim;
-    own_labels[n] := change.label;
-    start_labels[n] := change.start_label;
-    end_labels[n] := change.end_label;
-    numbers[n] := (get_byte(uuid_send(change.claim), 0) * 256 + get_byte(uuid_send(change.claim), 1)) % topic.partitions;
-    payloads[n] := concat(
-      '{"entity": {', heads[1], ', "key": [', change.key, '], "id": ', change.id, '}, "version": ', change.version,
-      CASE WHEN change.start_label IS NOT NULL THEN concat(
-        ', "start": {', heads[2], ', "key": [', change.start_key, '], "id": ', change.start_id,
-        '}, "end": {', heads[3], ', "key": [', change.end_key, '], "id": ', change.end_id, '}') END,
-      -- On lines of their own, since they are agtype and not JSON. Neither holds a line break.
-      E'}\n', change.before, E'\n', change.after);
+    key := encode(stem || int4send(cardinality(keys) + 1), 'hex');
+    keys := keys || key;
+    numbers := numbers || graph_once.partition_number(change.claim, topic.partitions);
+    events := events || ROW(key, NULL, at, change.claim, key, NULL, NULL,
+      array_remove(ARRAY[change.label, change.start_label, change.end_label], NULL),
+      ROW(graph_once.name_entity(own, change.id, change.key),
+        graph_once.name_entity(start_label, change.start_id, change.start_key),
+        graph_once.name_entity(end_label, change.end_id, change.end_key),
+        change.version, coalesce(graph_once.full_size(change.before), 0) + coalesce(graph_once.full_size(change.after), 0)),
+      change.before, change.after)::graph_once.messages;
   END LOOP;
-
-  INSERT INTO graph_once.messages (key, published_at, partition_key, id, payload, labels)
-  SELECT key, at, claim, key, payload, array_remove(ARRAY[label, start_label, end_label], NULL)
-  FROM (
-    SELECT unnest(keys), unnest(claims), unnest(payloads), unnest(own_labels), unnest(start_labels), unnest(end_labels)
-  ) event (key, claim, payload, label, start_label, end_label);
+  INSERT INTO graph_once.messages SELECT (event).* FROM (SELECT unnest(events) AS event) listed;
   PERFORM graph_once.arrive(topic.id, numbers, keys, at, 0);
+END $$;
+
+-- Adds the label, claim, key and endpoints to changes that have only ids and properties.
+-- It leaves out the entities that no guarded write can name.
+CREATE OR REPLACE FUNCTION graph_once.name_changes(declared graph_once.labels, changes graph_once.change[])
+RETURNS graph_once.change[] LANGUAGE plpgsql STABLE
+SET enable_nestloop = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+BEGIN
+  RETURN ARRAY(
+    WITH keyed AS MATERIALIZED (
+      SELECT id, before, after, start_id, end_id, graph_once.key_text(before, declared.key_names) AS key FROM unnest(changes)
+    ), endpoints AS MATERIALIZED (
+      SELECT * FROM graph_once.vertex_claims(declared.graph,
+        ARRAY(SELECT DISTINCT unnest(ARRAY[start_id, end_id]) FROM keyed WHERE start_id IS NOT NULL))
+    )
+    SELECT ROW(declared.id,
+      CASE declared.shape WHEN 'vertex' THEN graph_once.vertex_claim(declared.id, c.key)
+        ELSE graph_once.edge_claim(declared.id, declared.shape, a.claim, b.claim, c.key) END,
+      c.key, c.id, NULL, c.before, c.after, a.id, a.label, a.key, b.id, b.label, b.key)::graph_once.change
+    FROM keyed c
+    LEFT JOIN endpoints a ON a.id OPERATOR(ag_catalog.=) c.start_id
+    LEFT JOIN endpoints b ON b.id OPERATOR(ag_catalog.=) c.end_id
+    WHERE c.key IS NOT NULL AND (declared.shape = 'vertex' OR (a.id IS NOT NULL AND b.id IS NOT NULL)));
+END $$;
+
+-- Gives versions and events to named changes that no write made: a repair's, and those to a deleted vertex's edges.
+-- `expiry` is for the claims of entities that are gone.
+CREATE OR REPLACE FUNCTION graph_once.count_changes(declared graph_once.labels, changes graph_once.change[], expiry timestamptz)
+RETURNS void LANGUAGE plpgsql SET enable_nestloop = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  events graph_once.change[];
+BEGIN
+  -- Edges whose ends are still duplicates share a claim, and each takes a version.
+  WITH counted AS (
+    INSERT INTO graph_once.claims AS c (key, label, version, expires_at)
+    SELECT claim, label, graph_once.version_after(0, true, count(*)), expiry
+    FROM unnest(changes) GROUP BY label, claim ORDER BY label, claim
+    ON CONFLICT (key) DO UPDATE SET
+      version = graph_once.version_after(c.version, true, excluded.version - graph_once.version_after(0, true, 0)),
+      expires_at = CASE WHEN c.source_position IS NULL THEN expiry END, is_stub = false
+    RETURNING c.key, c.version
+  ), listed AS (
+    SELECT *, row_number() OVER (PARTITION BY claim ORDER BY id DESC) - 1 AS later FROM unnest(changes)
+  )
+  SELECT array_agg(ROW(m.label, m.claim, m.key, m.id, counted.version - m.later, m.before, m.after,
+    m.start_id, m.start_label, m.start_key, m.end_id, m.end_label, m.end_key)::graph_once.change ORDER BY m.id)
+  INTO events FROM listed m JOIN counted ON counted.key = m.claim WHERE declared.change_events;
+  IF events IS NOT NULL THEN
+    PERFORM graph_once.emit_changes(events);
+  END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.labels_that_bind_caller() RETURNS integer[]

@@ -95,12 +95,18 @@ BEGIN
   END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION graph_once.message_size(payload text, metadata text, change graph_once.change_heading)
+RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+  SELECT coalesce(octet_length(payload), change.size) + coalesce(octet_length(metadata), 0)
+$$;
+
 -- What is next for each leased cursor: one dead letter that is due, or else messages.
 -- `bytes` bounds the messages of each, after the first. A message that has failed comes alone.
-CREATE OR REPLACE FUNCTION graph_once.read_messages(subscription_id integer, parts integer[], fences bigint[], batch integer, bytes bigint)
+CREATE OR REPLACE FUNCTION graph_once.next_messages(subscription_id integer, parts integer[], fences bigint[], batch integer, bytes bigint)
 RETURNS TABLE (partition integer, letter bigint, steps_done integer, tries integer, spent_ms bigint,
-  "position" bigint, key uuid, published_at timestamptz, partition_key text, id text, payload text, metadata text)
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+  "position" bigint, key uuid, published_at timestamptz, partition_key text, id text, payload text, metadata text,
+  change text, before text, after text)
+LANGUAGE plpgsql STABLE SET extra_float_digits = 3 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
   c record;
@@ -115,17 +121,19 @@ BEGIN
   LOOP
     IF c.due IS NOT NULL THEN
       RETURN QUERY SELECT d.partition, d.letter, d.steps_done, d.tries, 0::bigint,
-        d.position, d.key, d.published_at, d.partition_key, d.id, d.payload, d.metadata
+        d.position, d.key, d.published_at, d.partition_key, d.id, d.payload, d.metadata,
+        to_json(d.change)::text, textin(ag_catalog.agtype_out(d.before)), textin(ag_catalog.agtype_out(d.after))
       FROM graph_once.dead_letters d WHERE d.letter = c.due;
     ELSIF c.head > c.position AND (c.retry_at > clock_timestamp()) IS NOT TRUE THEN
       RETURN QUERY SELECT c.partition, NULL::bigint, c.steps_done, c.tries, c.spent_ms,
-        c.position + next.n, next.key, next.published_at, next.partition_key, next.id, next.payload, next.metadata
+        c.position + next.n, next.key, next.published_at, next.partition_key, next.id, next.payload, next.metadata,
+        to_json(next.change)::text, textin(ag_catalog.agtype_out(next.before)), textin(ag_catalog.agtype_out(next.after))
       FROM (
         SELECT wanted.n, m.*, sum(m.size) OVER (ORDER BY wanted.n ROWS UNBOUNDED PRECEDING) - m.size AS ahead
         FROM unnest(graph_once.keys_after(c.partition, c.position, CASE WHEN c.tries > 0 THEN 1 ELSE batch END))
           WITH ORDINALITY wanted (key, n)
         LEFT JOIN LATERAL (
-          SELECT stored.*, octet_length(stored.payload) + coalesce(octet_length(stored.metadata), 0) AS size
+          SELECT stored.*, graph_once.message_size(stored.payload, stored.metadata, stored.change) AS size
           FROM graph_once.messages stored WHERE stored.key = wanted.key LIMIT 1) m ON true) next
       WHERE (next.ahead >= bytes) IS NOT TRUE;
     END IF;
@@ -156,7 +164,7 @@ BEGIN
   ELSIF outcome = 'dead' THEN
     PERFORM graph_once.advance(subscription_id, ARRAY[part], ARRAY[held_fence], ARRAY[at], ARRAY[at]);
     INSERT INTO graph_once.dead_letters (subscription, partition, position, steps_done, tries, error,
-      key, fingerprint, published_at, partition_key, id, payload, metadata, labels)
+      key, fingerprint, published_at, partition_key, id, payload, metadata, labels, change, before, after)
     SELECT subscription_id, part, at, steps, tried, why, m.* FROM graph_once.messages m WHERE m.key = message;
   ELSE
     UPDATE graph_once.cursors SET position = at - 1, steps_done = steps, tries = tried, spent_ms = spent,

@@ -30,3 +30,19 @@ BEGIN
   END LOOP;
   RETURN substr(parts, 2);
 END $$;
+
+-- A key's values as a list.
+CREATE OR REPLACE FUNCTION graph_once.key_values(key text) RETURNS jsonb
+LANGUAGE sql STABLE AS $$ SELECT ('[' || key || ']')::jsonb $$;
+
+CREATE OR REPLACE FUNCTION graph_once.key_properties(key_names text[], key text) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  parts jsonb := graph_once.key_values(key);
+  properties jsonb := '{}';
+BEGIN
+  FOR n IN 1 .. cardinality(key_names) LOOP
+    properties := properties || jsonb_build_object(key_names[n], parts -> (n - 1));
+  END LOOP;
+  RETURN properties;
+END $$;

@@ -14,42 +14,41 @@ BEGIN
 END $$;
 
 -- Null if the entity is hidden or gone. The label's own policy runs on the caller's search path.
-CREATE OR REPLACE FUNCTION graph_once.visible_properties(label_table regclass, entity bigint, caller_path text)
-RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 3 AS $$
+CREATE OR REPLACE FUNCTION graph_once.visible_properties(label_id integer, entity bigint, caller_path text)
+RETURNS ag_catalog.agtype LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  query text := format(
-    'SELECT pg_catalog.textin(ag_catalog.agtype_out(properties)) FROM ONLY %s WHERE id OPERATOR(ag_catalog.=) $1', label_table);
-  id ag_catalog.graphid := entity::text;
-  properties text;
-  path text := set_config('search_path', caller_path, true);
+  graph text := (SELECT graph_name FROM graph_once.live_labels WHERE id = label_id);
+  label graph_once.label;
 BEGIN
-  EXECUTE query INTO properties USING id;
-  RETURN properties;
+  IF graph IS NULL THEN RETURN NULL; END IF;
+  label := graph_once.open_label(graph, label_id, will_write => false);
+  RETURN (SELECT properties FROM graph_once.rows_by_id(label, 'id', ARRAY[graph_once.to_graphid(entity)], caller_path) LIMIT 1);
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.may_recall(label_id integer, entity bigint, response text, writer text, graph_id uuid,
+CREATE OR REPLACE FUNCTION graph_once.may_recall(receipt graph_once.receipts,
   caller_path text DEFAULT current_setting('search_path'))
 RETURNS boolean LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+  is_own boolean := coalesce(receipt.writer = current_user, false);
   label_table regclass;
-  properties text;
+  properties ag_catalog.agtype;
 BEGIN
   -- A `once` block's value may come from anything that its role could see. One that is under way has none yet.
-  IF label_id IS NULL THEN
-    RETURN response IS NULL OR writer = current_user OR graph_once.sees_all_of(graph_id);
+  IF receipt.label IS NULL THEN
+    RETURN receipt.response IS NULL OR is_own OR graph_once.sees_all_of(receipt.graph);
   END IF;
-  IF right(response, 1) = '-' THEN RETURN true; END IF;
+  IF receipt.entity IS NULL OR receipt.outcome = 'deleted' THEN RETURN true; END IF;
 
-  label_table := graph_once.table_of(label_id);
+  label_table := graph_once.table_of(receipt.label);
   IF label_table IS NULL OR NOT has_table_privilege(label_table, 'SELECT') THEN RETURN false; END IF;
   IF NOT row_security_active(label_table) THEN RETURN true; END IF;
   -- Even a receipt without properties has their fingerprint, from which a short value can be guessed.
-  IF right(response, 1) = '=' AND writer = current_user THEN RETURN true; END IF;
+  IF receipt.properties IS NULL AND is_own THEN RETURN true; END IF;
 
-  properties := graph_once.visible_properties(label_table, entity, caller_path);
+  properties := graph_once.visible_properties(receipt.label, receipt.entity, caller_path);
   -- Another role's receipt may hold what the entity had while it was hidden.
-  RETURN properties IS NOT NULL AND (right(response, 1) = '='
-    OR coalesce(writer IN (current_user, ''), false) OR right(response, length(properties) + 1) = ' ' || properties);
+  RETURN properties IS NOT NULL AND (receipt.properties IS NULL OR is_own
+    OR receipt.writer IS NOT DISTINCT FROM '' OR graph_once.is_same(receipt.properties, properties));
 END $$;
 
 DO $$
@@ -57,14 +56,9 @@ BEGIN
   -- Only where it is missing, since making a policy locks its table.
   IF NOT EXISTS (SELECT FROM pg_catalog.pg_policy WHERE polrelid = 'graph_once.receipts'::regclass) THEN
     CREATE POLICY shows_nothing_hidden ON graph_once.receipts
-    USING (graph_once.may_recall(label, entity, response, writer, graph)) WITH CHECK (true);
+    USING (graph_once.may_recall(receipts)) WITH CHECK (true);
   END IF;
 END $$;
-
--- For functions that run as their owner.
-CREATE OR REPLACE FUNCTION graph_once.calling_role() RETURNS name LANGUAGE sql STABLE AS $$
-  SELECT coalesce(nullif(current_setting('role'), 'none')::name, session_user)
-$$;
 
 CREATE OR REPLACE FUNCTION graph_once.is_caller_a_writer() RETURNS boolean LANGUAGE sql STABLE AS $$
   SELECT has_table_privilege(graph_once.calling_role(), 'graph_once.receipts', 'DELETE')

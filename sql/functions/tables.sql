@@ -1,12 +1,15 @@
 -- What the owner has made of a label's table.
 
+CREATE OR REPLACE FUNCTION graph_once.reads_committed() RETURNS boolean
+LANGUAGE sql STABLE AS $$ SELECT starts_with(current_setting('transaction_isolation'), 'read ') $$;
+
 -- One of:
 --   'ordered'     the order of writes to different entities matters: it has a trigger, a rule, a unique or
 --                 exclusion constraint of the owner's, or a foreign key within the graph;
 --   'customized'  it has something else that Cypher's writes pass over or trip on;
 --   'plain'       Cypher writes to it just as SQL does.
 -- Volatile, so that at READ COMMITTED it sees what was committed while its caller waited.
-CREATE OR REPLACE FUNCTION graph_once.table_kind(label_table regclass) RETURNS text
+CREATE OR REPLACE FUNCTION graph_once.kind_of(label_table regclass) RETURNS graph_once.table_kind
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
   RETURN (
@@ -21,7 +24,7 @@ BEGIN
         OR EXISTS (
           SELECT FROM pg_trigger t
           WHERE t.tgrelid = c.oid AND (SELECT relnamespace FROM pg_class WHERE oid = t.tgconstrrelid) = c.relnamespace)
-      THEN 'ordered'
+      THEN 'ordered'::graph_once.table_kind
       WHEN c.relrowsecurity OR c.relchecks > 0
         -- Foreign keys to and from it, and deferrable constraints.
         OR EXISTS (SELECT FROM pg_trigger t WHERE t.tgrelid = c.oid AND t.tgisinternal)
@@ -42,10 +45,10 @@ END $$;
 
 -- The same for a table that is named by a constant, at no cost for each write. As it claims to be
 -- immutable, its answer becomes part of the plan, and Postgres drops that plan when the table changes.
-CREATE OR REPLACE FUNCTION graph_once.planned_table_kind(label_table regclass) RETURNS text
+CREATE OR REPLACE FUNCTION graph_once.planned_kind_of(label_table regclass) RETURNS graph_once.table_kind
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-  RETURN graph_once.table_kind(label_table);
+  RETURN graph_once.kind_of(label_table);
 END $$;
 
 -- Whether a write to it can lead to others: by a trigger, a rule, or a foreign key and the triggers behind that.
@@ -94,10 +97,10 @@ LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
   label integer;
-  kind text;
+  kind graph_once.table_kind;
 BEGIN
   FOREACH label IN ARRAY labels LOOP
-    EXECUTE format('SELECT %I.%I($1)', graph_name, 'graph_once:' || label || ':choose_method') INTO kind USING 'rows';
+    kind := (graph_once.open_label(graph_name, label, will_write => true)).table_kind;
     EXIT WHEN kind = 'ordered';
   END LOOP;
   RETURN NOT set_config('graph_once.may_regroup', (kind <> 'ordered')::text, true)::boolean;

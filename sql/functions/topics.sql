@@ -40,6 +40,10 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.open_change_topic(graph_id uuid) RETURNS void
 LANGUAGE sql AS $$ SELECT graph_once.open_topic('changes:' || name, 1, NULL) FROM graph_once.graphs WHERE id = graph_id $$;
 
+-- The server's side of `Topic::partition_of`, from the digest of the partition key.
+CREATE OR REPLACE FUNCTION graph_once.partition_number(digest uuid, partitions integer) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$ SELECT (get_byte(uuid_send(digest), 0) * 256 + get_byte(uuid_send(digest), 1)) % partitions $$;
+
 -- Lists new messages in order, each under the partition of its number.
 CREATE OR REPLACE FUNCTION graph_once.arrive(topic_id uuid, numbers integer[], new_keys uuid[], at timestamptz, keep_ms bigint)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -69,7 +73,7 @@ BEGIN
 END $$;
 
 -- Publishes messages with distinct keys. Gives the first payload's fingerprint for each repeat, or null if there is none.
-CREATE OR REPLACE FUNCTION graph_once.publish(topic_id uuid, numbers integer[], keys uuid[], fingerprints uuid[],
+CREATE OR REPLACE FUNCTION graph_once.store_messages(topic_id uuid, numbers integer[], keys uuid[], fingerprints uuid[],
   partition_keys text[], ids text[], payloads text[], metadatas text[], wait_ms integer, retention_ms bigint)
 RETURNS uuid[] LANGUAGE plpgsql
 SET lock_timeout = '30s' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan

@@ -1,5 +1,8 @@
 -- How long a lock is waited for, and who gets a claim next.
 
+CREATE OR REPLACE FUNCTION graph_once.millis(length interval) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT (1000 * date_part('epoch', length))::bigint $$;
+
 -- The time that is left for a lock if the wait is to end as `Busy`, before `statement_timeout` makes it an error.
 CREATE OR REPLACE FUNCTION graph_once.millis_to_statement_timeout() RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE

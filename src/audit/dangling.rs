@@ -26,11 +26,11 @@ pub(super) async fn findings(db: &Arc<Db>, graph: &str) -> Result<Vec<Finding>> 
             Finding::new(Fault::DanglingEdges, format!("edges that have lost an end: {count}"), "remove them");
         Ok(finding.repairable().in_label(graph, row.try_get("label")?).counting(count, row.try_get("examples")?))
     };
-    rows::scan(db, template(graph).render(SQL)).await?.iter().map(finding).collect()
+    rows::scan(db, template(graph).flag("lost_ends", false).render(SQL)?).await?.iter().map(finding).collect()
 }
 
 /// The ids that edges end at and no vertex has.
 pub(super) async fn lost_ends(db: &Arc<Db>, graph: &str) -> Result<Vec<i64>> {
-    let rows = heap::scan(db, &Call::new(template(graph).flag("lost_ends", true).render(SQL))).await?;
+    let rows = heap::scan(db, &Call::new(template(graph).flag("lost_ends", true).render(SQL)?)).await?;
     rows.0.iter().map(|row| Ok(row.try_get(0)?)).collect()
 }

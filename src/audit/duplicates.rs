@@ -22,7 +22,7 @@ pub(super) struct Duplicates {
 
 impl Duplicates {
     pub async fn find(db: &Arc<Db>, table: &LabelTable, label: &Label) -> Result<Self> {
-        let sql = rows::template(table, Some(label)).render(include_str!("../../sql/templates/duplicates.sql"));
+        let sql = rows::template(table, Some(label))?.render(include_str!("../../sql/templates/duplicates.sql"))?;
         let mut found = Self::default();
         for row in rows::scan(db, sql).await? {
             if row.try_get("is_usable")? {
@@ -64,7 +64,7 @@ impl Converging {
         }
         let pairs = vertex_groups.iter().flat_map(|ids| ids.iter().zip(ids.iter().take(1).cycle()));
         let (ids, kept): (Vec<i64>, Vec<i64>) = pairs.map(|(&id, &kept)| (id, kept)).unzip();
-        let sql = rows::template(table, Some(label)).render(include_str!("../../sql/templates/converging.sql"));
+        let sql = rows::template(table, Some(label))?.render(include_str!("../../sql/templates/converging.sql"))?;
         let rows = heap::scan(db, &Call::new(sql).bind(Type::INT8_ARRAY, ids).bind(Type::INT8_ARRAY, kept)).await?;
         let row = rows.first()?;
         Ok(Self { merged: row.try_get("merged")?, has_equal_unusable_keys: row.try_get("has_equal_unusable_keys")? })

@@ -22,7 +22,7 @@ pub(super) struct SharedIds(Vec<SharedId>);
 
 impl SharedIds {
     pub async fn find(db: &Arc<Db>, table: &LabelTable, label: Option<&Label>) -> Result<Self> {
-        let sql = rows::template(table, label).render(include_str!("../../sql/templates/shared_ids.sql"));
+        let sql = rows::template(table, label)?.render(include_str!("../../sql/templates/shared_ids.sql"))?;
         let mut shared = Vec::new();
         for row in rows::scan(db, sql).await? {
             shared.push(SharedId {

@@ -14,7 +14,7 @@ use crate::schema::table::LabelTable;
 use crate::value::{Label, Shape};
 
 /// A template that reads `table`. `label` is its declaration: without one, no row has a usable key.
-pub(super) fn template(table: &LabelTable, label: Option<&Label>) -> Template {
+pub(super) fn template(table: &LabelTable, label: Option<&Label>) -> Result<Template> {
     let shape = label.map_or(if table.is_edge { Shape::Edge } else { Shape::Vertex }, |label| label.shape);
     let template = Template::default()
         .value("table", table.name())
@@ -23,8 +23,8 @@ pub(super) fn template(table: &LabelTable, label: Option<&Label>) -> Template {
         .value("key_text", label.and_then(key_text).unwrap_or_else(|| "''::text".into()))
         .value("has_usable_key", label.map_or_else(|| "false".into(), |label| has_usable_key(&label.key_names)))
         .flag("edge", table.is_edge);
-    let keyed_rows = template.render(include_str!("../../sql/templates/keyed_rows.sql"));
-    template.value("keyed_rows", keyed_rows)
+    let keyed_rows = template.render(include_str!("../../sql/templates/keyed_rows.sql"))?;
+    Ok(template.value("keyed_rows", keyed_rows))
 }
 
 /// Runs a statement whose parameter is how many examples it gives.

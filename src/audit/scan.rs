@@ -53,7 +53,7 @@ impl Admin {
 }
 
 async fn missing_keys(db: &Arc<Db>, table: &LabelTable, label: &Label) -> Result<Option<Finding>> {
-    let sql = rows::template(table, Some(label)).render(include_str!("../../sql/templates/keyless.sql"));
+    let sql = rows::template(table, Some(label))?.render(include_str!("../../sql/templates/keyless.sql"))?;
     let rows = rows::scan(db, sql).await?;
     let Some(row) = rows.first().filter(|row| row.try_get("count").is_ok_and(|count: i64| count > 0)) else {
         return Ok(None);

@@ -232,7 +232,7 @@ impl Store {
             .bind(Type::INT4_ARRAY, &partitions)
             .bind(Type::INT8, awaited.map(millis));
         let read = self
-            .call("SELECT * FROM graph_once.read_messages($1, $2, $3, $4, $5)")
+            .call("SELECT * FROM graph_once.next_messages($1, $2, $3, $4, $5)")
             .bind(Type::INT4_ARRAY, &partitions)
             .bind_all(Type::INT8_ARRAY, from.iter().map(|lease| lease.fence))
             .bind(Type::INT4, i32::from(size))

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, ServerReport};
 fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
     let is_fatal = matches!(error.parsed_severity(), Some(Severity::Fatal | Severity::Panic));
     let context = error.where_().unwrap_or_default();
-    let in_our_write = context.contains(":write\"(") || context.contains(":write_one\"(");
+    let in_our_write = context.contains("write_all(") || context.contains("write_one(");
     let our_index = error.constraint().filter(|name| name.starts_with("graph_once:"));
     let is_about_ours = error.message().contains("graph_once:");
     // AGE 1.8 gives a vertex label a primary key in place of our index. A trigger's own table may have one too.

@@ -39,7 +39,7 @@ impl GraphTx<'_> {
         operation.record("label", label.name());
         let read = async {
             let (vertex, call) = plan_edges_of(&self.graph.id, vertex, label, direction)?;
-            read_adjacent(vertex, &self.call(&call).await?)
+            read_adjacent(vertex, &label.0, &self.call(&call).await?)
         };
         operation.run(read).await
     }
@@ -108,7 +108,7 @@ impl Graph {
         operation.record("label", label.name());
         let read = async {
             let (vertex, call) = plan_edges_of(&self.id, vertex, label, direction)?;
-            read_adjacent(vertex, &self.engine().read(&[Step::Call(&call)]).await?.pop().unwrap_or_default())
+            read_adjacent(vertex, &label.0, &self.engine().read(&[Step::Call(&call)]).await?.pop().unwrap_or_default())
         };
         operation.run(read).await
     }

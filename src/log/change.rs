@@ -70,43 +70,52 @@ pub struct Change {
     pub after: Option<Properties>,
 }
 
+/// A `graph_once.named_entity`.
 #[derive(Deserialize)]
-struct StoredEntity {
+struct NamedEntity {
     label: String,
     id: i64,
     key_names: Vec<String>,
     key: Vec<Value>,
 }
 
-impl From<StoredEntity> for Entity {
-    fn from(StoredEntity { label, id, key_names, key }: StoredEntity) -> Self {
+impl From<NamedEntity> for Entity {
+    fn from(NamedEntity { label, id, key_names, key }: NamedEntity) -> Self {
         Self { label, id, key: key_names.into_iter().zip(key).collect::<Map<_, _>>().into() }
     }
 }
 
+/// A `graph_once.change_heading`.
 #[derive(Deserialize)]
 struct Heading {
-    entity: StoredEntity,
+    entity: NamedEntity,
     version: i64,
-    start: Option<StoredEntity>,
-    end: Option<StoredEntity>,
+    start: Option<NamedEntity>,
+    end: Option<NamedEntity>,
 }
 
-impl Change {
-    /// `stored` has three lines: a JSON heading, then the properties before and after as agtype.
-    pub(super) fn from_stored(graph: &str, stored: &str) -> Result<Self> {
-        let mut lines = stored.split('\n');
-        let heading = lines.next().unwrap_or_default();
-        let Heading { entity, version, start, end } = from_json(&mut serde_json::Deserializer::from_str(heading))?;
-        let mut properties =
-            || lines.next().filter(|line| !line.is_empty()).map(|line| Properties::from_agtype(line.parse()?));
-        let (before, after) = (properties().transpose()?, properties().transpose()?);
+/// A change event's columns, which are read only when somebody asks for the change.
+#[derive(Serialize)]
+pub(super) struct RawChange {
+    /// As JSON.
+    pub heading: String,
+    /// As AGE prints them.
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl RawChange {
+    pub fn read(&self, graph: &str) -> Result<Change> {
+        let Heading { entity, version, start, end } =
+            from_json(&mut serde_json::Deserializer::from_str(&self.heading))?;
+        let before = self.before.as_deref().map(Properties::from_text).transpose()?;
+        let after = self.after.as_deref().map(Properties::from_text).transpose()?;
         let kind = match (&before, &after) {
             (None, _) => ChangeKind::Created,
             (_, None) => ChangeKind::Deleted,
             _ => ChangeKind::Updated,
         };
         let endpoints = start.map(Entity::from).zip(end.map(Entity::from));
-        Ok(Self { graph: graph.into(), kind, entity: entity.into(), endpoints, version, before, after })
+        Ok(Change { graph: graph.into(), kind, entity: entity.into(), endpoints, version, before, after })
     }
 }

@@ -10,7 +10,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio_postgres::Row;
 
-use super::{CHANGES_PREFIX, Change};
+use super::CHANGES_PREFIX;
+use super::change::{Change, RawChange};
 use crate::error::{Error, Result};
 use crate::value::{Digest, from_json};
 
@@ -31,29 +32,47 @@ impl Partition {
 
 /// One message of a topic. Cheap to clone. `Debug` shows only where it is.
 #[derive(Clone)]
-pub struct Message(Arc<Stored>);
+pub struct Message(Arc<Fields>);
 
-struct Stored {
+struct Fields {
     partition: Arc<Partition>,
     position: i64,
     key: Digest,
     published_at: SystemTime,
     partition_key: String,
     id: String,
-    payload: String,
+    body: Body,
     metadata: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Body {
+    /// JSON.
+    Payload(String),
+    Change(RawChange),
+}
+
+impl Body {
+    fn from_row(row: &Row) -> Result<Self> {
+        if let Some(payload) = row.try_get("payload")? {
+            return Ok(Self::Payload(payload));
+        }
+        let (before, after) = (row.try_get("before")?, row.try_get("after")?);
+        Ok(Self::Change(RawChange { heading: row.try_get("change")?, before, after }))
+    }
 }
 
 impl Message {
     pub(crate) fn from_row(partition: Arc<Partition>, row: &Row) -> Result<Self> {
-        Ok(Self(Arc::new(Stored {
+        Ok(Self(Arc::new(Fields {
             partition,
             position: row.try_get("position")?,
             key: row.try_get("key")?,
             published_at: row.try_get("published_at")?,
             partition_key: row.try_get("partition_key")?,
             id: row.try_get("id")?,
-            payload: row.try_get("payload")?,
+            body: Body::from_row(row)?,
             metadata: row.try_get("metadata")?,
         })))
     }
@@ -99,9 +118,9 @@ impl Message {
 
     /// Reads the payload as your own type. That of a change event is its [`Change`] as JSON.
     pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
-        match self.is_change() {
-            true => from_json(serde_json::json!(self.change()?)),
-            false => from_json(&mut serde_json::Deserializer::from_str(&self.0.payload)),
+        match &self.0.body {
+            Body::Change(_) => from_json(serde_json::json!(self.change()?)),
+            Body::Payload(payload) => from_json(&mut serde_json::Deserializer::from_str(payload)),
         }
     }
 
@@ -112,14 +131,15 @@ impl Message {
 
     /// Whether it is a change event.
     pub fn is_change(&self) -> bool {
-        self.topic().starts_with(CHANGES_PREFIX)
+        matches!(self.0.body, Body::Change(_))
     }
 
     /// Reads a change event. Any other message is an error.
     pub fn change(&self) -> Result<Change> {
-        let graph = self.topic().strip_prefix(CHANGES_PREFIX);
-        let graph = graph.ok_or_else(|| Error::decode("this message is no change event: read it with `payload`"))?;
-        Change::from_stored(graph, &self.0.payload)
+        match (&self.0.body, self.topic().strip_prefix(CHANGES_PREFIX)) {
+            (Body::Change(change), Some(graph)) => change.read(graph),
+            _ => Err(Error::decode("this message is no change event: read it with `payload`")),
+        }
     }
 }
 
@@ -144,7 +164,7 @@ impl Serialize for Message {
         fields.serialize_field("id", self.id())?;
         fields.serialize_field("published_at", &rfc3339(self.published_at()))?;
         // A dead letter that cannot be read must still be listed.
-        fields.serialize_field("payload", &self.payload().unwrap_or_else(|_| Value::from(&*self.0.payload)))?;
+        fields.serialize_field("payload", &self.payload().unwrap_or_else(|_| serde_json::json!(self.0.body)))?;
         fields.serialize_field("metadata", &self.metadata::<Value>().map_err(S::Error::custom)?)?;
         fields.end()
     }

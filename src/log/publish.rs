@@ -159,7 +159,7 @@ impl<'a> Publication<'a> {
 
 /// `drafts` share a topic, and are not empty.
 fn call(drafts: &[&Encoded], wait: Duration, retention: Duration) -> Call {
-    Call::new("SELECT graph_once.publish($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
+    Call::new("SELECT graph_once.store_messages($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
         .bind(Type::UUID, drafts[0].topic.id)
         .bind_all(Type::INT4_ARRAY, drafts.iter().map(|draft| i32::from(draft.partition)))
         .bind_all(Type::UUID_ARRAY, drafts.iter().map(|draft| draft.key))

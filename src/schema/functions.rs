@@ -9,25 +9,39 @@ use super::stamp::{Installed, Owner};
 use crate::db::{Call, Session, Template};
 use crate::error::Result;
 use crate::value::name::quote_literal;
-use crate::value::{Digest, GraphId};
+use crate::value::{Digest, GraphId, Label, Shape};
 
 /// Each comes after those that it needs.
 const FOR_DATABASE: &[&str] = &[
+    include_str!("../../sql/functions/values.sql"),
+    include_str!("../../sql/functions/versions.sql"),
     include_str!("../../sql/functions/lives.sql"),
+    include_str!("../../sql/functions/labels.sql"),
     include_str!("../../sql/functions/keys.sql"),
     include_str!("../../sql/functions/waits.sql"),
     include_str!("../../sql/functions/tables.sql"),
-    include_str!("../../sql/functions/claims.sql"),
+    include_str!("../../sql/functions/locks.sql"),
+    include_str!("../../sql/functions/read/policies.sql"),
+    include_str!("../../sql/functions/read/rows.sql"),
+    include_str!("../../sql/functions/read/entities.sql"),
     include_str!("../../sql/functions/receipts.sql"),
-    include_str!("../../sql/functions/vertices.sql"),
-    include_str!("../../sql/functions/edges.sql"),
-    include_str!("../../sql/functions/parts.sql"),
-    include_str!("../../sql/functions/rows.sql"),
+    include_str!("../../sql/functions/topics.sql"),
+    include_str!("../../sql/functions/changes.sql"),
+    include_str!("../../sql/functions/write/types.sql"),
+    include_str!("../../sql/functions/write/recall.sql"),
+    include_str!("../../sql/functions/write/claim.sql"),
+    include_str!("../../sql/functions/write/endpoints.sql"),
+    include_str!("../../sql/functions/write/look.sql"),
+    include_str!("../../sql/functions/write/decide.sql"),
+    include_str!("../../sql/functions/write/rows.sql"),
+    include_str!("../../sql/functions/write/delete.sql"),
+    include_str!("../../sql/functions/write/apply.sql"),
+    include_str!("../../sql/functions/write/record.sql"),
+    include_str!("../../sql/functions/write/write.sql"),
+    include_str!("../../sql/functions/write/shortcut.sql"),
     include_str!("../../sql/functions/once.sql"),
     include_str!("../../sql/functions/cypher.sql"),
     include_str!("../../sql/functions/sweep.sql"),
-    include_str!("../../sql/functions/topics.sql"),
-    include_str!("../../sql/functions/changes.sql"),
     include_str!("../../sql/functions/positions.sql"),
     include_str!("../../sql/functions/subscriptions.sql"),
     include_str!("../../sql/functions/consumers.sql"),
@@ -41,12 +55,11 @@ const FOR_DATABASE: &[&str] = &[
 const FOR_GRAPH: &str = include_str!("../../sql/templates/graph.sql");
 
 const FOR_LABEL: &[&str] = &[
-    include_str!("../../sql/templates/method.sql"),
-    include_str!("../../sql/templates/hidden.sql"),
-    include_str!("../../sql/templates/cypher.sql"),
-    include_str!("../../sql/templates/write.sql"),
-    include_str!("../../sql/templates/write_one.sql"),
-    include_str!("../../sql/templates/read.sql"),
+    include_str!("../../sql/templates/label/open.sql"),
+    include_str!("../../sql/templates/label/look.sql"),
+    include_str!("../../sql/templates/label/locate.sql"),
+    include_str!("../../sql/templates/label/apply.sql"),
+    include_str!("../../sql/templates/label/merge_one.sql"),
 ];
 
 /// A digest of all of the above.
@@ -55,70 +68,74 @@ static SOURCE: LazyLock<String> = LazyLock::new(|| {
     Digest::of(&files).hex()
 });
 
-pub(super) fn for_database() -> String {
+pub(super) fn for_database() -> Result<String> {
     Owner::Database.install_sql(&FOR_DATABASE.join("\n"), &SOURCE)
 }
 
-fn graph_template(graph: &GraphId) -> Template {
-    Template::default()
-        .value("graph_id", format!("'{}'::uuid", graph.id.hex()))
+pub(super) fn for_graph(graph: &GraphId) -> Result<String> {
+    let template = Template::default()
         .value("graph_name", quote_literal(&graph.name))
-        .value("edges", graph.qualify("_ag_label_edge"))
-        .value("edges_name", quote_literal(&graph.qualify("_ag_label_edge")))
-        .value("lock_edges", graph.object("lock_edges"))
-        .value("lock_edges_by_key", graph.object("lock_edges_by_key"))
-        .value("detach", graph.object("detach"))
-        .value("refresh", graph.object("refresh"))
+        .value("edges", graph.qualify("_ag_label_edge"));
+    let functions = ["lock_edges", "open_edges", "cypher_update", "refresh"];
+    let template = functions.into_iter().fold(template, |template, role| template.value(role, graph.object(role)));
+    Owner::Graph(graph).install_sql(&template.render(FOR_GRAPH)?, &SOURCE)
 }
 
-pub(super) fn for_graph(graph: &GraphId) -> String {
-    Owner::Graph(graph).install_sql(&graph_template(graph).render(FOR_GRAPH), &SOURCE)
-}
-
-pub(super) fn for_label(declared: &Declared) -> String {
+pub(super) fn for_label(declared: &Declared) -> Result<String> {
     let label = &declared.label;
-    let stored_pair = endpoint_pair(label.shape, "start_id", "end_id");
-    let wanted_pair = endpoint_pair(label.shape, "endpoint_ids[starts[wanted.n]]", "endpoint_ids[ends[wanted.n]]");
-    let same_ends = stored_pair.zip(wanted_pair).map(|(stored, wanted)| format!("{stored} = {wanted}"));
-    let same_key = key_text(label).map(|stored| format!("{stored} = keys[wanted.n]"));
-    let is_entity_n: Vec<_> = same_ends.into_iter().chain(same_key).collect();
-    let (is_entity_n, table) = (is_entity_n.join(" AND "), label.table());
-    // Whether the key's entities are several, or share their id with another.
-    let is_duplicated_n = format!(
-        "(SELECT count(*) > 1 FROM ONLY {table} same WHERE same.id OPERATOR(ag_catalog.=) \
-         ANY (ARRAY(SELECT t.id FROM ONLY {table} t WHERE {is_entity_n})))"
-    );
-
-    let mut template = graph_template(&label.graph)
+    let template = shape_template(label)
+        .value("graph_id", format!("'{}'", label.graph.id.hex()))
+        .value("graph_name", quote_literal(&label.graph.name))
         .value("label_id", label.id)
-        // Needs no escaping: it has only letters, digits and '_'.
-        .value("label_name", &label.name)
+        .value("label_name", quote_literal(&label.name))
+        .value("age_id", declared.age_id)
+        .value("is_edge", label.shape.is_edge())
+        .value("is_adopting", declared.is_adopting)
+        .value("has_change_events", declared.has_change_events)
         .value("table", label.table())
         .value("table_name", quote_literal(&label.table()))
         .value("marker", quote_literal(&label.marker()))
-        .value("is_entity_n", is_entity_n)
-        .value("is_duplicated_n", is_duplicated_n)
-        .value("key_text", key_text(label).unwrap_or_default())
-        .flag("plain", !declared.is_adopting && !declared.has_change_events)
-        .flag("vertex", !label.shape.is_edge())
-        .flag("edge", label.shape.is_edge())
-        .flag("adopting", declared.is_adopting)
-        .flag("events", declared.has_change_events);
-    for role in [
-        "choose_method",
-        "exist",
-        "write",
-        "write_one",
-        "cypher_create",
-        "cypher_update",
-        "read_by_key",
-        "lock_rows",
-        "find",
-        "edges_of",
-    ] {
-        template = template.value(role, label.object(role));
+        .value("cypher_update", label.graph.object("cypher_update"))
+        .value("matches_key", matches_key(label))
+        .value("matches_key_text", quote_literal(&matches_key(label)));
+    let functions = ["open", "lock_table", "read", "look", "locate_keys", "locate_ids", "cypher_create", "merge_one"];
+    let template = functions.into_iter().fold(template, |template, role| template.value(role, label.object(role)));
+    Owner::Label(label).install_sql(&template.render(&FOR_LABEL.concat())?, &SOURCE)
+}
+
+/// The pieces of SQL in which vertices and edges differ. A label's name has nothing to escape in Cypher.
+fn shape_template(label: &Label) -> Template {
+    let name = &label.name;
+    if !label.shape.is_edge() {
+        return Template::default()
+            .value("wanted", "SELECT (unnest(keys)).text AS key")
+            .value("ends", "NULL, NULL")
+            .value("columns", "properties")
+            .value("new_values", "props")
+            .value("create_clause", format!("WITH $p AS p CREATE (x:`{name}`)"));
     }
-    Owner::Label(label).install_sql(&template.render(&FOR_LABEL.concat()), &SOURCE)
+    Template::default()
+        .value(
+            "wanted",
+            "SELECT (k).text AS key, ends[(k).start_at].id AS start_id, ends[(k).end_at].id AS end_id \
+             FROM (SELECT unnest(keys) AS k) listed",
+        )
+        .value("ends", "t.start_id, t.end_id")
+        .value("columns", "start_id, end_id, properties")
+        .value("new_values", "start_id, end_id, props")
+        .value("create_clause", format!("WITH $a AS a, $b AS b, $p AS p CREATE (a)-[x:`{name}`]->(b)"))
+}
+
+/// The condition that a row has the key in `wanted`, in the form that the key index serves.
+fn matches_key(label: &Label) -> String {
+    let stored_ends = endpoint_pair(label.shape, "t.start_id", "t.end_id");
+    let wanted_ends = endpoint_pair(label.shape, "wanted.start_id", "wanted.end_id");
+    let same_ends = stored_ends.zip(wanted_ends).map(|(stored, wanted)| format!("{stored} = {wanted}"));
+    let same_key = key_text(label).map(|stored| format!("{stored} = wanted.key"));
+    // `least` and `greatest` pass over a missing end, and would find the other's self-loop.
+    let has_ends =
+        (label.shape == Shape::UndirectedEdge).then(|| "num_nulls(wanted.start_id, wanted.end_id) = 0".into());
+    Vec::from_iter(same_ends.into_iter().chain(same_key).chain(has_ends)).join(" AND ")
 }
 
 /// An error if an earlier build made the functions, since this one's calls would not fit them.
@@ -181,7 +198,7 @@ impl Outdated {
         Ok(other_roles)
     }
 
-    pub(super) fn scripts(&self) -> impl Iterator<Item = String> {
+    pub(super) fn scripts(&self) -> impl Iterator<Item = Result<String>> {
         self.graphs.iter().map(|graph| for_graph(graph)).chain(self.labels.iter().map(for_label))
     }
 }

@@ -43,7 +43,7 @@ async fn create(db: &Arc<Db>, name: &str) -> Result<Arc<GraphId>> {
     }
     let record = Call::new("INSERT INTO graph_once.graphs (name) VALUES ($1) RETURNING id").bind(Type::TEXT, name);
     let graph = GraphId { id: session.call(&record).await?.value()?, name: name.into() };
-    session.script(&format!("CREATE SEQUENCE {}; {}", graph.marker(), functions::for_graph(&graph))).await?;
+    session.script(&format!("CREATE SEQUENCE {}; {}", graph.marker(), functions::for_graph(&graph)?)).await?;
     commit_ddl(session).await?;
     Ok(Arc::new(graph))
 }

@@ -63,6 +63,8 @@ impl Declaration {
 /// What the database holds of a label.
 pub(crate) struct Declared {
     pub label: Arc<Label>,
+    /// The top 16 bits of its entities' ids.
+    pub age_id: i32,
     pub is_adopting: bool,
     pub has_change_events: bool,
 }
@@ -93,6 +95,7 @@ impl Declared {
         };
         Ok(Self {
             label: Arc::new(label),
+            age_id: row.try_get("age_id")?,
             is_adopting: row.try_get("adopting")?,
             has_change_events: row.try_get("change_events")?,
         })
@@ -160,7 +163,7 @@ pub(super) async fn set_adopting(db: &Arc<Db>, label: &Label, is_on: bool) -> Re
 async fn set_flag(mut session: Session<'_>, label: &Label, column: &str, is_on: bool) -> Result<()> {
     let update = format!("UPDATE graph_once.labels SET {column} = $2 WHERE id = $1 AND {column} <> $2 RETURNING *");
     for row in session.call(&Call::new(update).bind(Type::INT4, label.id).bind(Type::BOOL, is_on)).await?.0 {
-        session.script(&functions::for_label(&Declared::from_row(&label.graph, &row)?)).await?;
+        session.script(&functions::for_label(&Declared::from_row(&label.graph, &row)?)?).await?;
     }
     commit_ddl(session).await
 }
@@ -222,7 +225,7 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, st
         let indexes = [Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match));
         script.extend(indexes.map(|index| index.create(label, false)));
     }
-    session.script(&(script + &functions::for_label(&declared))).await?;
+    session.script(&(script + &functions::for_label(&declared)?)).await?;
     commit_ddl(session).await?;
     Ok(declared)
 }

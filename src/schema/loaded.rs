@@ -12,7 +12,7 @@ use crate::value::Label;
 /// Guarded writes would not see such rows, and so repeat their keys and ids. The loader appends, so one page tells.
 pub(super) async fn check_indexed_to_the_end(db: &Arc<Db>, label: &Label) -> Result<()> {
     let sql = Template::default().value("table", label.table());
-    let probe = Call::new(sql.render(include_str!("../../sql/templates/unindexed_tail.sql")));
+    let probe = Call::new(sql.render(include_str!("../../sql/templates/unindexed_tail.sql"))?);
     let begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; \
                  SET LOCAL row_security = off; SET LOCAL lock_timeout = '1s'";
     let mut session = db.session().await?;

@@ -32,11 +32,13 @@ const NUMBERED: &[Migration] = &migrations! {
     3 "0003_webhooks"
     4 "0004_repairs"
     5 "0005_row_security"
+    6 "0006_typed_writes"
 };
 
 const LATEST: Migration = NUMBERED[NUMBERED.len() - 1];
 
-static FUNCTIONS: LazyLock<String> = LazyLock::new(functions::for_database);
+static FUNCTIONS: LazyLock<String> =
+    LazyLock::new(|| functions::for_database().expect("this template takes no input, and every test renders it"));
 
 /// One step of the schema `graph_once`.
 #[derive(Clone, Copy, Debug)]
@@ -172,7 +174,7 @@ async fn remake_functions(session: &mut Session<'_>, back_to_adopting: &[i32]) -
         declared.is_adopting = true;
     }
     for script in outdated.scripts() {
-        session.script(&script).await?;
+        session.script(&script?).await?;
         has_remade = true;
     }
     Ok(has_remade)

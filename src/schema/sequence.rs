@@ -33,7 +33,7 @@ pub(crate) async fn find_behind(db: &Arc<Db>, table: &LabelTable, used: Used) ->
         .value("table", table.name())
         .value("edges", table.all_edges())
         .flag("with_edge_ends", used == Used::ByRowsOrEdges && !table.is_edge)
-        .render(include_str!("../../sql/templates/highest_id.sql"));
+        .render(include_str!("../../sql/templates/highest_id.sql"))?;
     let call = Call::new(sql).bind(Type::TEXT, &table.graph).bind(Type::TEXT, &table.label);
     // The rows first, since the sequence only rises.
     let highest_used = heap::scan(db, &call).await?.value()?;

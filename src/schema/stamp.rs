@@ -80,11 +80,11 @@ impl Owner<'_> {
     }
 
     /// The script that makes `definitions` this owner's only functions. `source` is the digest of the build's SQL.
-    pub(super) fn install_sql(self, definitions: &str, source: &str) -> String {
+    pub(super) fn install_sql(self, definitions: &str, source: &str) -> Result<String> {
         let is_member = is_member(self.members().map(|text| quote_literal(&text)));
         Template::default()
             .value("definitions", definitions.trim_end())
-            .value("installed_digest", installed_digest(&is_member).trim_end())
+            .value("installed_digest", installed_digest(&is_member)?.trim_end())
             .value("is_member", is_member)
             .value("carrier", quote_literal(&self.carrier().map(|name| quote_identifier(&name)).join(".")))
             .value("carrier_kind", if matches!(self, Self::Database) { "TABLE" } else { "SEQUENCE" })
@@ -104,7 +104,7 @@ impl Owner<'_> {
         session: &mut Session<'_>,
         source: &str,
     ) -> Result<(Installed, Option<String>)> {
-        let digest = installed_digest(&is_member(["$3", "$4", "$5"].map(String::from)));
+        let digest = installed_digest(&is_member(["$3", "$4", "$5"].map(String::from)))?;
         let call = self.select_of_carrier(&format!("ARRAY[{STAMP}, ({digest})]"));
         let rows = session.call(&self.members().iter().fold(call, |call, text| call.bind(Type::TEXT, text))).await?;
         let mut both = rows.value::<Option<Vec<Option<&str>>>>()?.into_iter().flatten();
@@ -131,7 +131,7 @@ fn is_member([schema, after, before]: [String; 3]) -> String {
     )
 }
 
-fn installed_digest(is_member: &str) -> String {
+fn installed_digest(is_member: &str) -> Result<String> {
     Template::default().value("is_member", is_member).render(include_str!("../../sql/templates/installed_digest.sql"))
 }
 

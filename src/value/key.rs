@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{Digest, GraphId, Label, Shape, encode_value, to_json};
 use crate::error::{Error, Result};
@@ -58,10 +58,6 @@ impl Identity {
 
     pub fn endpoints(&self) -> &[Arc<Identity>] {
         self.endpoints.as_ref().map_or(&[], |endpoints| endpoints)
-    }
-
-    pub fn properties(&self) -> Map<String, Value> {
-        self.label.key_names.iter().cloned().zip(self.values.iter().cloned()).collect()
     }
 }
 

@@ -32,6 +32,11 @@ impl Properties {
         from_json(&*self.0)
     }
 
+    /// From a map as AGE prints it.
+    pub(crate) fn from_text(text: &str) -> Result<Self> {
+        Self::from_agtype(text.parse()?)
+    }
+
     pub(crate) fn from_agtype(value: Agtype) -> Result<Self> {
         match value.into_json() {
             Value::Object(map) => Ok(map.into()),

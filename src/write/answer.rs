@@ -1,6 +1,8 @@
-//! What a write or a read gives back, from the answers that write.sql describes.
+//! What a write or a read gives back.
 
 use std::sync::Arc;
+
+use tokio_postgres::Row;
 
 use super::Write;
 use crate::error::{Error, ErrorKind, Result};
@@ -8,6 +10,7 @@ use crate::value::{Identity, Key, Properties, VertexKey};
 
 /// What a write did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Outcome {
     /// The entity did not exist, and now does.
     Created,
@@ -75,48 +78,31 @@ pub struct Stored {
     pub version: i64,
 }
 
-pub(super) fn to_write(answer: &str, write: &Write) -> Result<Written> {
-    match answer.strip_prefix("refused ") {
-        Some(reason) => Err(refusal(reason, write)),
-        None => response(answer, &write.key, write.upsert.as_ref().map(|upsert| &upsert.props)),
+/// The result of `write`, from a row of `graph_once.answer` as `statement::ANSWER` selects it.
+pub(super) fn read_answer(row: &Row, write: &Write) -> Result<Written> {
+    let (outcome, refused): (Option<&str>, Option<&str>) = (row.try_get(1)?, row.try_get(2)?);
+    let (id, version): (Option<i64>, Option<i64>) = (row.try_get(4)?, row.try_get(7)?);
+    if let Some(reason) = refused {
+        return Err(refusal(reason, version.unwrap_or(0), write));
     }
-}
-
-pub(super) fn to_read(answer: &str, key: &Identity) -> Result<Stored> {
-    if answer.starts_with("refused ") {
-        return Err(duplicate_key(key));
-    }
-    let Written { id, label, endpoints, properties, version, .. } = response(answer, key, None)?;
-    Ok(Stored { id: id.ok_or_else(malformed)?, label, endpoints, properties, version })
+    let outcome = Outcome::ALL.into_iter().find(|it| Some(it.as_str()) == outcome).ok_or_else(malformed)?;
+    let sent = write.upsert.as_ref().filter(|_| id.is_some()).map(|upsert| &upsert.props);
+    Ok(Written {
+        id,
+        label: write.key.label.name.clone(),
+        endpoints: Option::zip(row.try_get(5)?, row.try_get(6)?),
+        properties: match row.try_get(8)? {
+            Some(text) => Properties::from_text(text)?,
+            None => sent.cloned().unwrap_or_default(),
+        },
+        version: version.ok_or_else(malformed)?,
+        outcome,
+        replayed: row.try_get(3)?,
+    })
 }
 
 pub(super) fn malformed() -> Error {
     Error::decode("the server's answer has a form that this version of graph-once does not know")
-}
-
-fn response(answer: &str, key: &Identity, sent: Option<&Properties>) -> Result<Written> {
-    let replayed = answer.strip_prefix("replayed ");
-    let mut fields = replayed.unwrap_or(answer).splitn(4, ' ');
-    let mut field = || fields.next().ok_or_else(malformed);
-    let (place, outcome, version, properties) = (field()?, field()?, field()?, field()?);
-
-    let outcome = Outcome::ALL.into_iter().find(|it| it.as_str() == outcome).ok_or_else(malformed)?;
-    // Another write in the same statement may have given an id to a key that this one found empty.
-    let met_entity = properties != "-" || outcome == Outcome::Deleted;
-    let mut ids = place.split(',').filter(|_| met_entity).map_while(|id| id.parse().ok());
-    Ok(Written {
-        id: ids.next(),
-        endpoints: ids.next().zip(ids.next()),
-        label: key.label.name.clone(),
-        properties: match properties {
-            "-" => Properties::default(),
-            "=" => sent.ok_or_else(malformed)?.clone(),
-            text => Properties::from_agtype(text.parse()?)?,
-        },
-        version: version.parse().map_err(|_| malformed())?,
-        outcome,
-        replayed: replayed.is_some(),
-    })
 }
 
 pub(super) fn duplicate_key(key: &Identity) -> Error {
@@ -130,41 +116,45 @@ pub(super) fn duplicate_key(key: &Identity) -> Error {
     )
 }
 
-fn refusal(reason: &str, write: &Write) -> Error {
+/// `reason` is a `graph_once.refusal`, and `version` the entity's.
+fn refusal(reason: &str, version: i64, write: &Write) -> Error {
     let label = &write.key.label.name;
-    match reason.split_once(' ').unwrap_or((reason, "")) {
-        ("key_reused", _) if write.receipt.is_some_and(|receipt| receipt.key == write.key.claim) => Error::new(
+    match reason {
+        "key_reused" if write.receipt.is_some_and(|receipt| receipt.key == write.key.claim) => Error::new(
             ErrorKind::KeyReused,
             format!(
                 "this {label} was already written once, with other props or options: to update it, \
                  pass key.request(id) or use the call without _once"
             ),
         ),
-        ("key_reused", _) => Error::new(
+        "key_reused" => Error::new(
             ErrorKind::KeyReused,
             format!(
                 "this request id was already used on this {label} for another write: give each change a new request id"
             ),
         ),
-        ("version_conflict", actual) => Error::new(
+        "version_conflict" => Error::new(
             ErrorKind::VersionConflict,
-            format!("this {label} is at version {actual}, not {}: read it again", write.expected_version.unwrap_or(0)),
+            format!("this {label} is at version {version}, not {}: read it again", write.expected_version.unwrap_or(0)),
         ),
-        ("missing_endpoint", side) => {
-            let Some(vertex) = write.key.endpoints().get(usize::from(side == "1")) else { return malformed() };
-            let message = format!(
-                "the {} of this {label} edge, a {} keyed by {}, does not exist: write it first, or use create_endpoints() \
-                 (which makes no vertex that was deleted at a source position)",
-                if side == "1" { "end" } else { "start" },
-                vertex.label.name,
-                vertex.label.key_names.join(", ")
-            );
-            Error::new(ErrorKind::MissingEndpoint, message).with_missing_endpoint(VertexKey(Key(Ok(vertex.clone()))))
-        }
-        ("duplicate_key", _) => duplicate_key(&write.key),
-        ("isolation", _) => {
+        "missing_start" => missing_endpoint(&write.key, "start", write.key.endpoints().first()),
+        "missing_end" => missing_endpoint(&write.key, "end", write.key.endpoints().last()),
+        "duplicate_key" => duplicate_key(&write.key),
+        "isolation" => {
             Error::invalid("delete_vertex needs READ COMMITTED: at a higher isolation level it could miss a newer edge")
         }
         _ => malformed(),
     }
+}
+
+fn missing_endpoint(edge: &Identity, side: &str, vertex: Option<&Arc<Identity>>) -> Error {
+    let Some(vertex) = vertex else { return malformed() };
+    let message = format!(
+        "the {side} of this {} edge, a {} keyed by {}, does not exist: write it first, or use create_endpoints() \
+         (which makes no vertex that was deleted at a source position)",
+        edge.label.name,
+        vertex.label.name,
+        vertex.label.key_names.join(", ")
+    );
+    Error::new(ErrorKind::MissingEndpoint, message).with_missing_endpoint(VertexKey(Key(Ok(vertex.clone()))))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use postgres_types::Type;
 
+use super::keys::bind_list;
 use super::{Settings, Write};
 use crate::db::{Call, wait_millis};
 use crate::value::{Digest, Identity};
@@ -12,14 +13,25 @@ const MAX_STATEMENT_LOCKS: usize = 20_000;
 /// Ends a statement that locks. `$1` names receipts: if all of them exist, the writes only replay.
 const UNLESS_REPLAYED: &str = "WHERE $1 IS NULL OR NOT graph_once.has_receipts($1)";
 
-/// The modes of `graph_once.lock_claims`, weakest first.
+/// A `graph_once.claim_mode`, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
-    Endpoint = 0,
-    EndpointOrStub = 1,
-    Upsert = 2,
+    Endpoint,
+    EndpointOrStub,
+    Upsert,
     /// Also keeps edge writers off a vertex.
-    Exclusive = 3,
+    Exclusive,
+}
+
+impl Mode {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Endpoint => "endpoint",
+            Self::EndpointOrStub => "endpoint_or_stub",
+            Self::Upsert => "upsert",
+            Self::Exclusive => "exclusive",
+        }
+    }
 }
 
 #[derive(Default)]
@@ -78,17 +90,15 @@ impl<'a> Locks<'a> {
             call.bind(Type::UUID_ARRAY, &receipts).bind(Type::INT4, wait_millis(settings.wait))
         };
         let claim_calls = claims.chunks(MAX_STATEMENT_LOCKS).map(|claims| {
-            locking("graph_once.lock_claims($3, $4, $5, $2, $6)")
+            locking("graph_once.lock_ahead($3, $4, $5::graph_once.claim_mode[], $2, $6)")
                 .bind_all(Type::UUID_ARRAY, claims.iter().map(|((_, _, claim), _)| claim))
                 .bind_all(Type::INT4_ARRAY, claims.iter().map(|((_, label, _), _)| label))
-                .bind_all(Type::INT2_ARRAY, claims.iter().map(|(_, mode)| *mode as i16))
+                .bind_all(Type::TEXT_ARRAY, claims.iter().map(|(_, mode)| mode.as_str()))
                 .bind(Type::INT8, settings.retention_millis())
         });
         let edge_calls = self.detached.chunk_by(|a, b| a.label.graph.id == b.label.graph.id).map(|vertices| {
-            let graph = &vertices[0].label.graph;
-            locking(&format!("{}($3, $4, $2)", graph.object("lock_edges_by_key")))
-                .bind_all(Type::INT4_ARRAY, vertices.iter().map(|vertex| vertex.label.id))
-                .bind_all(Type::TEXT_ARRAY, vertices.iter().map(|vertex| &vertex.text))
+            let call = locking("graph_once.lock_edges_ahead($3, graph_once.to_keys($4, $5, $6), $2)");
+            bind_list(call.bind(Type::TEXT, &vertices[0].label.graph.name), vertices)
         });
         claim_calls.chain(edge_calls).collect()
     }

@@ -10,10 +10,6 @@ use super::target::{Options, Target};
 use crate::error::{Error, Result};
 use crate::value::{Digest, Hasher, Identity, Key, Properties, encode_object, encode_value, name, to_object};
 
-/// The bits of `flags` in write.sql.
-const REPLACE: i32 = 1;
-const FIRST_WRITE_WINS: i32 = 2;
-
 /// Whether a write is one of the `_once` forms.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Keep {
@@ -44,7 +40,8 @@ pub(crate) struct Write {
     /// `None` for a delete.
     pub(super) upsert: Option<Upsert>,
     pub(super) receipt: Option<Receipt>,
-    pub(super) flags: i32,
+    pub(super) replaces: bool,
+    pub(super) first_write_wins: bool,
     pub(super) creates_endpoints: bool,
     pub(super) expected_version: Option<i64>,
     pub(super) position: Option<i64>,
@@ -99,7 +96,7 @@ impl Write {
         hash_content: impl FnOnce(&mut Hasher) -> Result<()>,
     ) -> Result<Self> {
         let &Options { replace, first_write_wins, create_endpoints, expected_version, position, wait, .. } = options;
-        let flags = i32::from(replace || position.is_some()) * REPLACE + i32::from(first_write_wins) * FIRST_WRITE_WINS;
+        let replaces = replace || position.is_some();
         let receipt_key = match (&options.request, keep) {
             (None, Keep::Nothing) => None,
             (None, Keep::Receipt) => Some(key.claim),
@@ -115,7 +112,9 @@ impl Write {
         };
         let receipt = receipt_key.map(|key| {
             let mut hasher = Hasher::new("write/1");
-            hasher.integer(Some(flags.into())).integer(Some(create_endpoints.into()));
+            // The stored format has these two as the bits of one number.
+            hasher.integer(Some(i64::from(replaces) | i64::from(first_write_wins) << 1));
+            hasher.integer(Some(create_endpoints.into()));
             hash_content(hasher.integer(expected_version).integer(position))?;
             Ok::<_, Error>(Receipt { key, fingerprint: hasher.finish() })
         });
@@ -125,17 +124,20 @@ impl Write {
             wait,
             upsert: None,
             receipt,
-            flags,
+            replaces,
+            first_write_wins,
             creates_endpoints: create_endpoints,
             expected_version,
             position,
         })
     }
 
-    /// Its props, if it is a vertex upsert that only merges them in.
-    pub(super) fn plain_vertex_props(&self) -> Option<&str> {
+    /// Its props, if it is an upsert that only merges them in.
+    pub(super) fn props_to_merge(&self) -> Option<&str> {
         let Upsert { props_text, removals: None, creation_text: None, .. } = self.upsert.as_ref()? else { return None };
-        (self.flags == 0 && self.expected_version.is_none() && self.key.endpoints.is_none()).then_some(props_text)
+        let has_options =
+            self.replaces || self.first_write_wins || self.creates_endpoints || self.expected_version.is_some();
+        (!has_options).then_some(props_text)
     }
 
     /// Roughly its bytes on the wire.

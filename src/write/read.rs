@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use postgres_types::{ToSql, Type};
+use postgres_types::Type;
+use tokio_postgres::Row;
 
+use super::keys::{KEY_ARGUMENTS, bind_keys};
 use super::lock::Locks;
-use super::statement::Endpoints;
 use super::{Settings, Stored, answer, order};
 use crate::db::{Call, Rows, Step, wait_millis};
-use crate::error::{Error, Result};
-use crate::value::{Agtype, Edge, GraphId, Identity, Key, Label, Shape, Vertex};
+use crate::error::Result;
+use crate::value::{Edge, GraphId, Identity, Key, Label, Properties, Shape, Vertex};
 
 /// The calls that read some keys, all in one round trip.
 pub(crate) struct Lookup {
@@ -29,29 +30,23 @@ impl Lookup {
             .flat_map(|indexes| order::cut(indexes, |index| keys[index].text.len()))
             .collect();
         let mut lookup = Self { keys, statements, calls: Vec::new() };
-        lookup.calls = lookup
-            .calls_of("read_by_key", Type::UUID_ARRAY, |keys| keys.iter().map(|key| key.claim).collect::<Vec<_>>());
+        lookup.calls = lookup.calls_of(&format!("SELECT * FROM graph_once.read_keys({KEY_ARGUMENTS})")).collect();
         Ok(lookup)
     }
 
-    /// For each statement, a call of its label's `function` with `first`'s value and then the keys.
-    fn calls_of<T: ToSql>(&self, function: &str, ty: Type, first: impl Fn(&[&Identity]) -> T) -> Vec<Call> {
-        let call = |statement: &Vec<usize>| {
+    /// `sql` with the keys of each statement.
+    fn calls_of(&self, sql: &str) -> impl Iterator<Item = Call> {
+        self.statements.iter().filter_map(move |statement| {
             let keys: Vec<_> = statement.iter().map(|&index| &*self.keys[index]).collect();
-            let label = &keys.first()?.label;
-            let edge_parameters = if label.shape.is_edge() { ", $3, $4, $5, $6" } else { "" };
-            let call = Call::new(format!("SELECT {}($1, $2{edge_parameters})", label.object(function)))
-                .bind(ty.clone(), first(&keys))
-                .bind_all(Type::TEXT_ARRAY, keys.iter().map(|key| &key.text));
-            Some(if label.shape.is_edge() { Endpoints::bind_ends(call, &keys).0 } else { call })
-        };
-        self.statements.iter().filter_map(call).collect()
+            Some(bind_keys(Call::new(sql.to_owned()), &keys.first()?.label, &keys))
+        })
     }
 
     /// Takes the keys' claims, and then their rows, before reading.
     pub fn locking(mut self, settings: &Settings) -> Self {
         let mut locks = Locks::for_keys(self.keys.iter().map(|key| &**key)).into_calls(settings, None);
-        locks.extend(self.calls_of("lock_rows", Type::INT4, |_| wait_millis(settings.wait)));
+        let lock_rows = format!("SELECT graph_once.lock_rows({KEY_ARGUMENTS}, $10)");
+        locks.extend(self.calls_of(&lock_rows).map(|call| call.bind(Type::INT4, wait_millis(settings.wait))));
         self.calls.splice(..0, locks);
         self
     }
@@ -77,12 +72,26 @@ impl Lookup {
                 return Err(answer::malformed());
             }
             for (&index, row) in statement.iter().zip(&reply.0) {
-                let text: Option<&str> = row.try_get(0)?;
-                stored[index] = text.map(|text| answer::to_read(text, &self.keys[index])).transpose()?;
+                stored[index] = read_stored(row, &self.keys[index])?;
             }
         }
         Ok(stored)
     }
+}
+
+/// From a row of `graph_once.read_keys`.
+fn read_stored(row: &Row, key: &Identity) -> Result<Option<Stored>> {
+    if row.try_get::<_, Option<bool>>(0)? == Some(true) {
+        return Err(answer::duplicate_key(key));
+    }
+    let Some(id) = row.try_get(1)? else { return Ok(None) };
+    Ok(Some(Stored {
+        id,
+        label: key.label.name.clone(),
+        endpoints: Option::zip(row.try_get(2)?, row.try_get(3)?),
+        version: row.try_get(4)?,
+        properties: Properties::from_text(row.try_get(5)?)?,
+    }))
 }
 
 /// Which of a vertex's edges to read. An undirected label always gives both.
@@ -108,22 +117,34 @@ pub struct Adjacent {
 
 pub(crate) fn adjacent_call(vertex: &Identity, label: &Label, direction: Direction) -> Call {
     let direction = if label.shape == Shape::UndirectedEdge { Direction::Both } else { direction };
-    Call::new(format!("SELECT * FROM {}($1, $2, $3, $4)", label.object("edges_of")))
+    Call::new("SELECT * FROM graph_once.read_adjacent($1, $2, graph_once.to_key($3, $4, $5), $6, $7)")
+        .bind(Type::TEXT, &label.graph.name)
+        .bind(Type::INT4, label.id)
         .bind(Type::INT4, vertex.label.id)
+        .bind(Type::UUID, vertex.claim)
         .bind(Type::TEXT, &vertex.text)
         .bind(Type::BOOL, direction != Direction::Incoming)
         .bind(Type::BOOL, direction != Direction::Outgoing)
 }
 
-pub(crate) fn read_adjacent(vertex: &Identity, reply: &Rows) -> Result<Vec<Adjacent>> {
-    let adjacent = |row: &tokio_postgres::Row| {
-        let column = |index| row.try_get::<_, Option<&str>>(index)?.map(str::parse::<Agtype>).transpose();
-        match (column(0)?, column(1)?) {
-            (Some(Agtype::Edge(edge)), Some(Agtype::Vertex(vertex))) => Ok(Adjacent { edge, neighbor: Some(vertex) }),
-            (Some(Agtype::Edge(edge)), None) => Ok(Adjacent { edge, neighbor: None }),
-            (None, _) => Err(answer::duplicate_key(vertex)),
-            _ => Err(Error::decode("the server sent something else than an edge")),
+pub(crate) fn read_adjacent(vertex: &Identity, label: &Label, reply: &Rows) -> Result<Vec<Adjacent>> {
+    let neighbor = |row: &Row, id| -> Result<Vertex> {
+        let properties = Properties::from_text(row.try_get("neighbor_properties")?)?;
+        Ok(Vertex { id, label: row.try_get("neighbor_label")?, properties })
+    };
+    let adjacent = |row: &Row| {
+        if row.try_get("is_duplicated")? {
+            return Err(answer::duplicate_key(vertex));
         }
+        let edge = Edge {
+            id: row.try_get("id")?,
+            label: label.name.to_string(),
+            start_id: row.try_get("start_id")?,
+            end_id: row.try_get("end_id")?,
+            properties: Properties::from_text(row.try_get("properties")?)?,
+        };
+        let neighbor_id: Option<i64> = row.try_get("neighbor_id")?;
+        Ok(Adjacent { edge, neighbor: neighbor_id.map(|id| neighbor(row, id)).transpose()? })
     };
     reply.0.iter().map(adjacent).collect()
 }

@@ -1,147 +1,107 @@
-//! Binds writes to their label's write function.
-
-use std::time::Duration;
+//! Binds writes to the server's write function.
 
 use postgres_types::Type;
 
-use super::Write;
+use super::keys::{Endpoints, KEY_ARGUMENTS, bind_keys, bind_list};
+use super::{Settings, Write};
 use crate::db::{Call, wait_millis};
 use crate::error::{Error, Result};
-use crate::value::{Identity, encode_object};
+use crate::value::Identity;
 
-/// How an upsert reaches the label's table. Both ways give the same graph and the same responses.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Writer {
-    /// From AGE 1.8, Cypher for a statement that writes one entity to a plain table. Rows otherwise.
-    #[default]
-    Auto,
-    /// `cypher()` also for groups and batches. It is refused before AGE 1.8, where it scans the whole
-    /// label, and on a table that is not plain, where it would differ from SQL.
-    Cypher,
-    /// Always SQL on the label's table.
-    Rows,
+/// What a statement does around its writes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Guard {
+    None,
+    /// Does nothing if `graph_once.needs_call_order` has ruled the plan out.
+    IfRegroupingIsAllowed,
+    /// Runs the owner's deferred constraints after the writes, as the commit follows at once.
+    RunDeferred,
 }
 
-impl Writer {
-    /// As `method.sql` takes it, for a statement that writes to this many entities.
-    fn argument(self, entities: usize) -> &'static str {
+impl Guard {
+    /// A stable condition runs before the function, and a volatile one after it.
+    fn sql(self) -> &'static str {
         match self {
-            Self::Cypher => "cypher",
-            Self::Auto if entities == 1 => "either",
-            Self::Auto | Self::Rows => "rows",
+            Self::None => "",
+            Self::IfRegroupingIsAllowed => "WHERE graph_once.may_regroup()",
+            Self::RunDeferred => "WHERE ordinality > 1 OR graph_once.run_deferred_briefly()",
         }
     }
 }
 
-/// Longer times are for ever, and would overflow a clock.
-pub(crate) const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// The columns that `answer::read_answer` takes, after the place.
+const ANSWER: &str =
+    "outcome::text, refusal::text, replayed, id, start_id, end_id, version, graph_once.to_text(properties)";
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    /// `Auto` only where Cypher's writes are indexed.
-    pub writer: Writer,
-    pub wait: Duration,
-    pub retention: Duration,
-}
-
-impl Settings {
-    pub fn retention_millis(&self) -> i64 {
-        // A thousand years is for ever, and still a valid timestamp.
-        self.retention.as_millis().min(1000 * 365 * 86_400_000) as i64
+/// `statement` has indexes into `all`, and each answer's `place` is one of them.
+pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Settings, guard: Guard) -> Result<Call> {
+    let writes: Vec<&Write> = statement.iter().map(|&index| all[index]).collect();
+    let first = writes.first().ok_or_else(|| Error::invalid("a statement has no write"))?;
+    if let ([place], Some(props)) = (statement, first.props_to_merge()) {
+        return Ok(shortcut_call(*place, first, props, settings, guard));
     }
-
-    /// The shortest wait that one of `writes` asks for, or else the usual one.
-    pub fn wait_for(&self, writes: &[&Write]) -> Duration {
-        writes.iter().filter_map(|write| write.wait).min().unwrap_or(self.wait).min(LONGEST)
-    }
-}
-
-/// The distinct endpoints of some edges, in lock order.
-pub(super) struct Endpoints<'a>(pub Vec<&'a Identity>);
-
-impl<'a> Endpoints<'a> {
-    /// Binds where each edge's start and end are in the list.
-    pub fn bind_ends(call: Call, edges: &[&'a Identity]) -> (Call, Self) {
-        let mut all: Vec<&Identity> = edges.iter().flat_map(|edge| edge.endpoints()).map(|it| &**it).collect();
-        all.sort_unstable_by_key(|vertex| vertex.lock_order());
-        all.dedup_by_key(|vertex| vertex.claim);
-        let place = |vertex: &Identity| all.partition_point(|it| it.lock_order() <= vertex.lock_order()) as i32;
-        let side = |side: usize| edges.iter().flat_map(move |edge| edge.endpoints().get(side)).map(|it| place(it));
-        let call = call
-            .bind_all(Type::INT4_ARRAY, side(0))
-            .bind_all(Type::INT4_ARRAY, side(1))
-            .bind_all(Type::INT4_ARRAY, all.iter().map(|vertex| vertex.label.id))
-            .bind_all(Type::TEXT_ARRAY, all.iter().map(|vertex| &vertex.text));
-        (call, Self(all))
-    }
-}
-
-/// `statement` has indexes into `all`. `condition` is a `WHERE` clause: a stable one runs before
-/// the write, and a volatile one after it.
-pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Settings, condition: &str) -> Result<Call> {
-    let writes: &[_] = &statement.iter().map(|&index| all[index]).collect::<Vec<_>>();
-    let Some(first) = writes.first() else { return Err(Error::invalid("a statement has no write")) };
-    let mut entities: Vec<&Identity> = Vec::with_capacity(writes.len());
-    let mut entity_of = Vec::with_capacity(writes.len());
-    for write in writes {
-        if entities.last().is_none_or(|last| last.claim != write.key.claim) {
-            entities.push(&write.key);
+    let mut keys: Vec<&Identity> = Vec::with_capacity(writes.len());
+    let mut entities = Vec::with_capacity(writes.len());
+    for write in &writes {
+        if keys.last().is_none_or(|last| last.claim != write.key.claim) {
+            keys.push(&write.key);
         }
-        entity_of.push(entities.len() as i32);
+        entities.push(keys.len() as i32);
     }
-    let writer = settings.writer.argument(entities.len());
 
-    let label = &first.key.label;
-    if let ([write], Some(props)) = (writes, first.plain_vertex_props()) {
-        return Ok(Call::new(format!(
-            "SELECT NULL::integer[], ARRAY[answer] FROM {}($1, $2, $3, $4, $5, $6, $7, $8) answer {condition}",
-            label.object("write_one")
-        ))
-        .bind(Type::UUID, write.key.claim)
-        .bind(Type::TEXT, &write.key.text)
-        .bind(Type::TEXT, props)
-        .bind(Type::UUID, write.receipt.map(|receipt| receipt.key))
-        .bind(Type::UUID, write.receipt.map(|receipt| receipt.fingerprint))
-        .bind(Type::TEXT, writer)
-        .bind(Type::INT4, wait_millis(settings.wait))
-        .bind(Type::INT8, settings.retention_millis()));
-    }
-    let edge_parameters = if label.shape.is_edge() { ", $16, $17, $18, $19, $20, $21" } else { "" };
-    let function = label.object("write");
     let sql = format!(
-        "SELECT * FROM {function}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15{edge_parameters}) {condition}"
+        "SELECT place, {ANSWER} FROM graph_once.write_all({KEY_ARGUMENTS}, \
+         graph_once.plan_writes($10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21), \
+         $22::graph_once.writer, $23, $24) WITH ORDINALITY {}",
+        guard.sql()
     );
     let upserts = || writes.iter().map(|write| write.upsert.as_ref());
-    let call = Call::new(sql)
-        .bind_all(Type::UUID_ARRAY, entities.iter().map(|key| key.claim))
-        .bind_all(Type::TEXT_ARRAY, entities.iter().map(|key| &key.text))
-        .bind(Type::INT4_ARRAY, entity_of)
+    Ok(bind_keys(Call::new(sql), &first.key.label, &keys)
+        .bind_all(Type::INT4_ARRAY, statement.iter().map(|&index| index as i32))
+        .bind(Type::INT4_ARRAY, entities)
         .bind_sparse(Type::TEXT_ARRAY, upserts().map(|upsert| Some(&upsert?.props_text)))
         .bind_sparse(Type::UUID_ARRAY, writes.iter().map(|write| Some(write.receipt?.key)))
         .bind_sparse(Type::UUID_ARRAY, writes.iter().map(|write| Some(write.receipt?.fingerprint)))
-        .bind_sparse(Type::INT4_ARRAY, writes.iter().map(|write| (write.flags != 0).then_some(write.flags)))
         .bind_sparse(Type::TEXT_ARRAY, upserts().map(|upsert| upsert?.removals.as_ref()))
         .bind_sparse(Type::TEXT_ARRAY, upserts().map(|upsert| upsert?.creation_text.as_ref()))
+        .bind_sparse(Type::BOOL_ARRAY, writes.iter().map(|write| write.replaces.then_some(true)))
+        .bind_sparse(Type::BOOL_ARRAY, writes.iter().map(|write| write.first_write_wins.then_some(true)))
+        .bind(Type::BOOL, first.creates_endpoints)
         .bind_sparse(Type::INT8_ARRAY, writes.iter().map(|write| write.expected_version))
         .bind_sparse(Type::INT8_ARRAY, writes.iter().map(|write| write.position))
-        .bind(Type::INT4_ARRAY, call_order(statement))
-        .bind(Type::TEXT, writer)
+        .bind(Type::TEXT, settings.writer.for_entities(keys.len()))
         .bind(Type::INT4, wait_millis(settings.wait))
-        .bind(Type::INT8, settings.retention_millis());
-    if !label.shape.is_edge() {
-        return Ok(call);
-    }
-    let (call, Endpoints(endpoints)) = Endpoints::bind_ends(call, &entities);
-    let stub_props = endpoints.iter().map(|vertex| encode_object(&vertex.properties()));
-    let stub_props: Option<Vec<_>> = first.creates_endpoints.then(|| stub_props.collect()).transpose()?;
-    Ok(call.bind_all(Type::UUID_ARRAY, endpoints.iter().map(|vertex| vertex.claim)).bind(Type::TEXT_ARRAY, stub_props))
+        .bind(Type::INT8, settings.retention_millis()))
 }
 
-/// The statement's places, from 1, in the order of the calls. `None` if they are in that order.
-fn call_order(statement: &[usize]) -> Option<Vec<i32>> {
-    (!statement.is_sorted()).then(|| {
-        let mut places: Vec<_> = (0..statement.len()).collect();
-        places.sort_unstable_by_key(|&place| statement[place]);
-        places.into_iter().map(|place| place as i32 + 1).collect()
-    })
+/// See sql/functions/write/shortcut.sql.
+fn shortcut_call(place: usize, write: &Write, props: &str, settings: &Settings, guard: Guard) -> Call {
+    let key = &*write.key;
+    // It runs deferred constraints itself, as it mostly has none.
+    let condition = if guard == Guard::RunDeferred { "" } else { guard.sql() };
+    let (places, endpoints) = match key.endpoints {
+        Some(_) => (", $14, $15", "graph_once.to_keys($16, $17, $18)"),
+        None => ("", "NULL"),
+    };
+    let sql = format!(
+        "SELECT $1, {ANSWER} FROM graph_once.write_one($2, $3, graph_once.to_key($4, $5, $6{places}), {endpoints}, \
+         $7, $8, $9, $10::graph_once.writer, $11, $12, $13) {condition}"
+    );
+    let call = Call::new(sql)
+        .bind(Type::INT4, place as i32)
+        .bind(Type::TEXT, &key.label.graph.name)
+        .bind(Type::TEXT, &*key.label.name)
+        .bind(Type::INT4, key.label.id)
+        .bind(Type::UUID, key.claim)
+        .bind(Type::TEXT, &key.text)
+        .bind(Type::TEXT, props)
+        .bind(Type::UUID, write.receipt.map(|receipt| receipt.key))
+        .bind(Type::UUID, write.receipt.map(|receipt| receipt.fingerprint))
+        .bind(Type::TEXT, settings.writer.for_entities(1))
+        .bind(Type::INT4, wait_millis(settings.wait))
+        .bind(Type::INT8, settings.retention_millis())
+        .bind(Type::BOOL, guard == Guard::RunDeferred);
+    let Some([start, end]) = &key.endpoints else { return call };
+    let endpoints = Endpoints::of(&[key]);
+    bind_list(call.bind(Type::INT4, endpoints.place(start)).bind(Type::INT4, endpoints.place(end)), &endpoints.0)
 }

@@ -112,8 +112,11 @@ async fn row_security_hides_a_vertex_from_our_functions_and_from_its_receipts() 
     assert!(is_refused(graph.upsert_vertex(world.people.key("new"), json!({"owner": "another"})).await.unwrap_err()));
 
     let client = plain_client(&guest.url).await;
-    let responses: String =
-        client.query_one("SELECT string_agg(response, ' ') FROM graph_once.receipts", &[]).await.unwrap().get(0);
+    let responses: String = client
+        .query_one("SELECT string_agg(graph_once.to_text(properties), ' ') FROM graph_once.receipts", &[])
+        .await
+        .unwrap()
+        .get(0);
     assert!(responses.contains("ours") && !responses.contains("SECRET"), "{responses}");
     assert_eq!(world.count("(:Person {pin: 'SECRET', owner: 'another'})").await, 1);
 

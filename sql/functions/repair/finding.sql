@@ -19,14 +19,6 @@ LANGUAGE sql STABLE AS $$
     WHERE c.oid = home)
 $$;
 
--- The keys and claims of those vertices that a guarded write can name.
-CREATE OR REPLACE FUNCTION graph_once.vertex_claims(graph_id uuid, ids ag_catalog.graphid[])
-RETURNS TABLE (id ag_catalog.graphid, label integer, key text, claim uuid) LANGUAGE sql STABLE AS $$
-  SELECT DISTINCT v.id, v.label, k.key, graph_once.vertex_claim(v.label, k.key)
-  FROM graph_once.vertices_by_id(graph_id, ids) v, LATERAL graph_once.key_text(v.properties, v.key_names) k (key)
-  WHERE k.key IS NOT NULL
-$$;
-
 -- Locks the rows of `source` that have one of `ids` in one of `columns`, and gives them by table.
 CREATE OR REPLACE FUNCTION graph_once.lock_copies(source text, columns text[], ids ag_catalog.graphid[])
 RETURNS TABLE (home regclass, row_ids tid[]) LANGUAGE plpgsql
@@ -86,7 +78,7 @@ BEGIN
   -- Guarded writers find their vertices by index too.
   SET LOCAL enable_indexscan = on;
   SET LOCAL row_security = on;
-  PERFORM graph_once.lock_claims(ARRAY[claim], ARRAY[label], '{3}', wait_ms, 0)
+  PERFORM graph_once.lock_ahead(ARRAY[claim], ARRAY[label], '{exclusive}', wait_ms, 0)
   FROM graph_once.vertex_claims(graph_id, ids) ORDER BY label, claim;
 END $$;
 

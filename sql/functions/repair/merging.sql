@@ -86,7 +86,7 @@ BEGIN
     -- Copies go first, or a unique index would refuse the moves.
     IF due.removed_rows IS NOT NULL THEN
       PERFORM graph_once.check_no_cascade(home, due.removed_rows, true);
-      PERFORM graph_once.delete_rows(home, due.removed_rows, graph_once.caller_settings());
+      PERFORM graph_once.delete_rows(home, due.removed_rows);
       merged := merged + cardinality(due.removed_rows);
     END IF;
     EXECUTE update_sql USING due.changed_rows, due.changes;

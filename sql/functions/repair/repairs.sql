@@ -76,7 +76,7 @@ BEGIN
   LOOP
     PERFORM graph_once.save_copies(due.home, due.row_ids, due.actions, NULL);
     PERFORM graph_once.check_no_cascade(due.home, due.row_ids, true);
-    PERFORM graph_once.delete_rows(due.home, due.row_ids, graph_once.caller_settings());
+    PERFORM graph_once.delete_rows(due.home, due.row_ids);
     removed := removed + cardinality(due.row_ids);
   END LOOP;
 END $$;

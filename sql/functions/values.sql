@@ -1,0 +1,50 @@
+-- AGE's values and ids. The planner inlines those that are written in SQL, so they cost no call.
+
+CREATE OR REPLACE FUNCTION graph_once.to_agtype(source text) RETURNS ag_catalog.agtype
+LANGUAGE sql STABLE AS $$ SELECT ag_catalog.agtype_in(textout(source)) $$;
+
+-- With every digit of its floats, whatever the caller's setting.
+CREATE OR REPLACE FUNCTION graph_once.to_text(value ag_catalog.agtype) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET extra_float_digits = 3 AS $$
+BEGIN
+  RETURN textin(ag_catalog.agtype_out(value));
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.to_bigint(id ag_catalog.graphid) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT int8in(ag_catalog.graphid_out(id)) $$;
+
+CREATE OR REPLACE FUNCTION graph_once.to_graphid(id bigint) RETURNS ag_catalog.graphid
+LANGUAGE sql IMMUTABLE AS $$ SELECT ag_catalog.graphid_in(int8out(id)) $$;
+
+-- Compares bytes, since agtype's equality says 1 = 1.0.
+CREATE OR REPLACE FUNCTION graph_once.is_same(a ag_catalog.agtype, b ag_catalog.agtype) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$ SELECT record_image_eq(ROW(a), ROW(b)) $$;
+
+-- The bytes that a value takes in memory, whether or not it is stored compressed.
+CREATE OR REPLACE FUNCTION graph_once.full_size(properties ag_catalog.agtype) RETURNS integer
+LANGUAGE sql STABLE AS $$ SELECT pg_column_size(ARRAY[properties]) $$;
+
+-- The bytes that each of `count` values may take, so that together they fit an array. Null for no limit.
+CREATE OR REPLACE FUNCTION graph_once.room_for_each(count integer) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$ SELECT CASE WHEN count > 1 THEN (64 << 20) / count END $$;
+
+-- A row, with its properties if they fit in `room`. With no room at all they are not even fetched.
+CREATE OR REPLACE FUNCTION graph_once.row_within(room integer, row_id tid, id ag_catalog.graphid,
+  start_id ag_catalog.graphid, end_id ag_catalog.graphid, properties ag_catalog.agtype)
+RETURNS graph_once.stored_row LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN room IS NULL OR (room > 0 AND graph_once.full_size(properties) <= room)
+    THEN ROW(row_id, id, start_id, end_id, properties, NULL)::graph_once.stored_row
+    ELSE ROW(row_id, id, start_id, end_id, NULL, 'too_large')::graph_once.stored_row END
+$$;
+
+-- The items at `places`, in that order.
+CREATE OR REPLACE FUNCTION graph_once.pick(items anyarray, places integer[]) RETURNS anyarray
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+  picked ALIAS FOR $0;
+BEGIN
+  FOR n IN 1 .. cardinality(places) LOOP
+    picked[n] := items[places[n]];
+  END LOOP;
+  RETURN picked;
+END $$;

@@ -1,0 +1,132 @@
+-- Deleting entities, and a vertex's edges with it.
+
+CREATE OR REPLACE FUNCTION graph_once.delete_entities(label graph_once.label, keys graph_once.key[],
+  rows graph_once.stored_row[], retention interval)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM graph_once.forget_receipts(keys);
+  IF NOT label.is_edge THEN
+    PERFORM graph_once.fence_deleted(keys);
+    IF graph_once.detach(label, rows, retention) THEN
+      -- The edges' triggers may have written to these rows, and so moved them.
+      rows := graph_once.read_rows(label.graph, keys, NULL, room => 0);
+    END IF;
+  END IF;
+  PERFORM graph_once.delete_rows(label.home, graph_once.row_ids_of(rows));
+END $$;
+
+-- Removes the receipts that held while these keys' entities existed.
+CREATE OR REPLACE FUNCTION graph_once.forget_receipts(keys graph_once.key[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT (unnest(keys)).claim));
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.ids_of(rows graph_once.stored_row[]) RETURNS ag_catalog.graphid[]
+LANGUAGE plpgsql IMMUTABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN ARRAY(SELECT (unnest(rows)).id);
+END $$;
+
+-- Locks every edge of the vertices, and says whether they have any.
+CREATE OR REPLACE FUNCTION graph_once.lock_edges(graph text, vertex_ids ag_catalog.graphid[]) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  has_edges boolean;
+BEGIN
+  EXECUTE 'SELECT ' || graph_once.graph_function(graph, 'lock_edges') || '($1)' INTO has_edges USING vertex_ids;
+  RETURN has_edges;
+END $$;
+
+-- For a client whose deletes take several statements.
+CREATE OR REPLACE FUNCTION graph_once.lock_edges_ahead(graph text, vertices graph_once.key[], wait_ms integer) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+DECLARE
+  wait text := graph_once.limit_wait(wait_ms);
+BEGIN
+  RETURN graph_once.lock_edges(graph, graph_once.ids_of(graph_once.find_vertices(graph, vertices)));
+END $$;
+
+-- Deletes every edge of the vertices, under any label. Says whether that may have run triggers.
+-- The caller holds the vertices' claims, so no guarded writer is at work on these edges.
+CREATE OR REPLACE FUNCTION graph_once.detach(label graph_once.label, vertices graph_once.stored_row[], retention interval)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  all_edges regclass := format('%I._ag_label_edge', label.graph);
+  vertex_ids ag_catalog.graphid[] := graph_once.ids_of(vertices);
+  parts refcursor;
+  home regclass;
+  edges graph_once.stored_row[];
+  triggers_ran boolean;
+BEGIN
+  IF row_security_active(all_edges) THEN
+    RAISE insufficient_privilege USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
+  END IF;
+  -- A further pass takes the edges that triggers changed or added during the one before.
+  FOR pass IN 1 .. 100 LOOP
+    IF NOT graph_once.lock_edges(label.graph, vertex_ids) THEN RETURN pass > 1; END IF;
+    EXECUTE 'SELECT ' || graph_once.graph_function(label.graph, 'open_edges') || '($1)' INTO parts USING vertex_ids;
+    triggers_ran := false;
+    LOOP
+      FETCH parts INTO home, edges;
+      EXIT WHEN NOT FOUND;
+      IF triggers_ran THEN
+        edges := graph_once.unmoved_edges(all_edges, home, edges);
+        CONTINUE WHEN edges IS NULL;
+      END IF;
+      PERFORM graph_once.record_detached(label.graph_id, edges, retention);
+      PERFORM graph_once.delete_edges(all_edges, home, graph_once.row_ids_of(edges));
+      IF graph_once.sets_off_writes(home) THEN
+        triggers_ran := true;
+        PERFORM graph_once.check_may_share(home);
+      END IF;
+    END LOOP;
+    CLOSE parts;
+    IF NOT triggers_ran THEN RETURN pass > 1; END IF;
+  END LOOP;
+  RAISE triggered_action_exception USING MESSAGE = 'a trigger keeps adding edges to the vertex that is being deleted';
+END $$;
+
+-- Those of the edges that are still where they were. Null if none is.
+CREATE OR REPLACE FUNCTION graph_once.unmoved_edges(all_edges regclass, home regclass, edges graph_once.stored_row[])
+RETURNS graph_once.stored_row[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+  EXECUTE format($unmoved$
+    SELECT array_agg(ROW(e.ctid, e.id, e.start_id, e.end_id, e.properties, NULL)::graph_once.stored_row)
+    FROM %s e WHERE e.tableoid = $1 AND e.ctid = ANY ($2) $unmoved$, all_edges)
+  INTO edges USING home, graph_once.row_ids_of(edges);
+  RETURN edges;
+END $$;
+
+-- On the label's own table if the caller may, so that its statement triggers and policies apply, and no other's publication.
+CREATE OR REPLACE FUNCTION graph_once.delete_edges(all_edges regclass, home regclass, row_ids tid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  deleted integer;
+BEGIN
+  IF has_table_privilege(home, 'DELETE') THEN
+    PERFORM graph_once.delete_rows(home, row_ids);
+  ELSE
+    EXECUTE format('DELETE FROM %s e WHERE e.tableoid = $1 AND e.ctid = ANY ($2)', all_edges) USING home, row_ids;
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+    PERFORM graph_once.check_count(deleted, cardinality(row_ids));
+  END IF;
+END $$;
+
+-- Moves the edges' claims on, forgets their receipts and emits their events. They have one label, which may be undeclared.
+CREATE OR REPLACE FUNCTION graph_once.record_detached(graph_id uuid, edges graph_once.stored_row[], retention interval)
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  declared graph_once.labels;
+  changes graph_once.change[];
+BEGIN
+  SELECT l.* INTO declared FROM graph_once.labels l
+  WHERE l.graph = graph_id AND l.age_id = graph_once.to_bigint(edges[1].id) >> 48
+    AND EXISTS (SELECT FROM graph_once.live_labels live WHERE live.id = l.id);
+  IF NOT FOUND THEN RETURN; END IF;
+  changes := graph_once.name_changes(declared, ARRAY(
+    SELECT ROW(NULL, NULL, NULL, id, NULL, properties, NULL, start_id, NULL, NULL, end_id, NULL, NULL)::graph_once.change
+    FROM unnest(edges)));
+  DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT (unnest(changes)).claim));
+  PERFORM graph_once.count_changes(declared, changes, expiry => clock_timestamp() + retention);
+END $$;

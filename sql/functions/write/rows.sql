@@ -1,0 +1,59 @@
+-- Writing to any label's table as plain SQL would, under the caller's settings.
+
+-- A trigger or a row policy can swallow a row without an error.
+CREATE OR REPLACE FUNCTION graph_once.check_count(written integer, due integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF written IS DISTINCT FROM due THEN
+    RAISE 'only % of % rows were written: a trigger or a row policy on the label held the others back', coalesce(written, 0), due;
+  END IF;
+END $$;
+
+-- Gives the new rows' ids in order.
+CREATE OR REPLACE FUNCTION graph_once.insert_rows(label graph_once.label, rows graph_once.stored_row[])
+RETURNS ag_catalog.graphid[] LANGUAGE plpgsql AS $$
+DECLARE
+  source text := CASE WHEN label.is_edge
+    THEN '(start_id, end_id, properties) SELECT (sent).start_id, (sent).end_id, (sent).properties'
+    ELSE '(properties) SELECT (sent).properties' END;
+  id ag_catalog.graphid;
+  ids ag_catalog.graphid[];
+BEGIN
+  FOR id IN EXECUTE format('INSERT INTO %s %s FROM (SELECT unnest($1) AS sent) listed RETURNING id', label.home, source)
+  USING rows LOOP
+    ids := array_append(ids, id);
+  END LOOP;
+  PERFORM graph_once.check_count(cardinality(ids), cardinality(rows));
+  RETURN ids;
+END $$;
+
+-- The caller has locked the rows, so that they stay where they are.
+CREATE OR REPLACE FUNCTION graph_once.update_rows(label graph_once.label, rows graph_once.stored_row[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  written integer;
+BEGIN
+  EXECUTE format($update$
+    UPDATE ONLY %s stored SET properties = (listed.sent).properties FROM (SELECT unnest($1) AS sent) listed
+    WHERE stored.ctid = (listed.sent).row_id $update$, label.home)
+  USING rows;
+  GET DIAGNOSTICS written = ROW_COUNT;
+  PERFORM graph_once.check_count(written, cardinality(rows));
+END $$;
+
+-- Likewise.
+CREATE OR REPLACE FUNCTION graph_once.delete_rows(home regclass, row_ids tid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  written integer;
+BEGIN
+  EXECUTE format('DELETE FROM ONLY %s WHERE ctid = ANY ($1)', home) USING row_ids;
+  GET DIAGNOSTICS written = ROW_COUNT;
+  PERFORM graph_once.check_count(written, cardinality(row_ids));
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.row_ids_of(rows graph_once.stored_row[]) RETURNS tid[]
+LANGUAGE plpgsql IMMUTABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN ARRAY(SELECT (unnest(rows)).row_id);
+END $$;

@@ -1,0 +1,84 @@
+-- The write path. Each step has a file of its name in this folder.
+--
+-- A statement holds one label's upserts, or its deletes. Its `keys` are distinct and in lock order, and so
+-- are the `endpoints` of its edges. `writes` are sorted by key and then in call order, so that each
+-- entity's fold into one change to the graph.
+--
+-- The owner's triggers, checks and policies run under the settings of the statement that reaches them.
+-- So nothing on the way to `apply` has a SET clause, but for the limit on waiting.
+
+-- One answer for each write, in any order.
+CREATE OR REPLACE FUNCTION graph_once.write_all(graph text, keys graph_once.key[], endpoints graph_once.key[],
+  writes graph_once.planned_write[], writer graph_once.writer, wait_ms integer, retention_ms bigint)
+RETURNS SETOF graph_once.answer LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+DECLARE
+  wait text := graph_once.limit_wait(wait_ms);
+  retention interval := retention_ms * interval '1 ms';
+  answers graph_once.answer[] := graph_once.write_together(graph, keys, endpoints, writes, writer, retention);
+  postponed integer[];
+  write graph_once.planned_write;
+  key graph_once.key;
+BEGIN
+  FOR n IN 1 .. cardinality(writes) LOOP
+    IF answers[n].is_postponed THEN
+      postponed := postponed || n;
+    ELSE
+      RETURN NEXT answers[n];
+    END IF;
+  END LOOP;
+  IF postponed IS NULL THEN RETURN; END IF;
+
+  -- Each as a statement of its own, in call order. Their claims stay taken, so they need not keep the lock order.
+  FOR write IN SELECT (writes[n]).* FROM unnest(postponed) n ORDER BY place LOOP
+    key := keys[write.entity];
+    write.entity := 1;
+    RETURN NEXT (graph_once.write_together(graph, ARRAY[graph_once.to_key(key.label, key.claim, key.text, 1, 2)],
+      CASE WHEN endpoints IS NOT NULL THEN ARRAY[endpoints[key.start_at], endpoints[key.end_at]] END,
+      ARRAY[write], writer, retention))[1];
+  END LOOP;
+END $$;
+
+-- Answers the writes in their order. It postpones those that must go alone, and never a lone one.
+CREATE OR REPLACE FUNCTION graph_once.write_together(graph text, keys graph_once.key[], endpoints graph_once.key[],
+  writes graph_once.planned_write[], writer graph_once.writer, retention interval)
+RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
+DECLARE
+  label graph_once.label;
+  answers graph_once.answer[];
+  ends graph_once.stored_row[];  -- the endpoints' rows
+  claims graph_once.claims[];
+  rows graph_once.stored_row[];
+  decisions graph_once.decisions;
+BEGIN
+  -- First with no lock, in case these are all repeats.
+  IF graph_once.has_receipt(writes[1].receipt) THEN
+    label := graph_once.open_label(graph, keys[1].label, will_write => false);
+    answers := graph_once.recall(label, keys, endpoints, writes, holds_claims => false);
+    IF array_position(answers, NULL) IS NULL THEN RETURN answers; END IF;
+  END IF;
+
+  label := graph_once.open_label(graph, keys[1].label, will_write => true);
+  IF label.table_kind <> 'plain' THEN
+    PERFORM graph_once.check_writer(label, writer, writes[1]);
+  END IF;
+  IF label.is_edge THEN
+    ends := graph_once.claim_endpoints(graph, endpoints, writes[1].create_endpoints, retention);
+  ELSIF writes[1].props IS NULL THEN
+    -- An older snapshot could miss an edge, and leave it dangling.
+    IF NOT graph_once.reads_committed() THEN RETURN graph_once.refuse_rest(writes, answers, 'isolation'); END IF;
+    PERFORM graph_once.lock_vertices(keys, 'exclusive', retention);
+  END IF;
+  claims := graph_once.claim(keys);
+
+  -- Again, now that no rival can commit.
+  answers := CASE WHEN graph_once.has_any_receipt(writes)
+    THEN graph_once.recall(label, keys, endpoints, writes, holds_claims => true) END;
+  rows := graph_once.look(label, keys, ends, graph_once.room_for_each(cardinality(writes)));
+  decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
+  IF writes[1].create_endpoints AND graph_once.make_stubs(graph, keys, endpoints, writes, decisions, writer, retention) THEN
+    ends := graph_once.find_vertices(graph, endpoints);
+    decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
+  END IF;
+  answers := graph_once.apply(label, keys, writes, decisions, rows, ends, writer, retention);
+  RETURN graph_once.record(label, keys, endpoints, writes, decisions, answers, ends, retention);
+END $$;
