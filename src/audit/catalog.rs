@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Admin, Fault, Finding};
 use crate::db::{Call, Session};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::schema::index::Index;
 use crate::schema::label::Declared;
 use crate::schema::table::{LabelTable, qualify};
@@ -223,7 +223,7 @@ async fn has_stale_oid(session: &mut Session<'_>, graph: &str) -> Result<bool> {
         "SELECT EXISTS (SELECT FROM ag_catalog.ag_graph WHERE name = $1::name AND graphid <> namespace::oid)",
     );
     match session.call(&compare.bind(Type::TEXT, graph)).await {
-        Err(error) if error.sqlstate() == Some("42501") => {}
+        Err(error) if error.why() == Cause::Denied => {}
         compared => return compared?.value(),
     }
     session.script("SELECT '1'::ag_catalog.agtype").await?;
@@ -232,8 +232,8 @@ async fn has_stale_oid(session: &mut Session<'_>, graph: &str) -> Result<bool> {
         quote_literal(graph)
     );
     match session.script(&probe).await {
-        Err(error) if error.sqlstate() == Some("42704") => Ok(true),
-        Err(error) if error.sqlstate() == Some("42501") => Ok(false),
+        Err(error) if error.why() == Cause::MissingObject => Ok(true),
+        Err(error) if error.why() == Cause::Denied => Ok(false),
         matched => matched.map(|()| false),
     }
 }

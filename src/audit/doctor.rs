@@ -6,11 +6,11 @@ use serde::Serialize;
 use super::catalog::Catalog;
 use super::{Admin, Fault, Finding};
 use crate::db::{Call, Session};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Result};
 use crate::schema::functions::{self, Outdated};
 use crate::schema::label::Declared;
 use crate::schema::stamp::Owner;
-use crate::schema::{self, Survey, age_release};
+use crate::schema::{self, Mismatch, Survey, age_release};
 use crate::telemetry::Operation;
 
 /// What the doctor saw.
@@ -51,7 +51,7 @@ impl Admin {
             let lacks_rights = role.is_none() && grants.is_some();
             diagnosis.findings.extend(grants);
             match examined {
-                Err(error) if !(lacks_rights && error.sqlstate() == Some("42501")) => Err(error),
+                Err(error) if !(lacks_rights && error.why() == Cause::Denied) => Err(error),
                 _ => Ok(diagnosis),
             }
         };
@@ -76,9 +76,11 @@ async fn examine(session: &mut Session<'_>, diagnosis: &mut Diagnosis) -> Result
     diagnosis.schema_version = Some(survey.schema_version).filter(|&version| version > 0);
     let usable =
         survey.server().and_then(|_| diagnosis.schema_version.map_or(Ok(()), |_| schema::check_version(&survey)));
-    if let Err(error) = usable {
+    if let Err(mismatch) = usable {
         // Lacking the right to use AGE is among the grants.
-        diagnosis.findings.extend((survey.age_version.is_none() || survey.may_use_age).then(|| version_fault(&error)));
+        diagnosis
+            .findings
+            .extend((survey.age_version.is_none() || survey.may_use_age).then(|| version_fault(mismatch)));
         return Ok(false);
     }
     if let Some(finding) = age_catalog_behind(session, &survey).await? {
@@ -86,9 +88,9 @@ async fn examine(session: &mut Session<'_>, diagnosis: &mut Diagnosis) -> Result
         return Ok(false);
     }
     match survey.check_installed() {
-        Err(error) => diagnosis.findings.push(version_fault(&error)),
+        Err(mismatch) => diagnosis.findings.push(version_fault(mismatch)),
         Ok(()) if functions::are_outdated(session, Owner::Database).await? => {
-            diagnosis.findings.push(version_fault(&Owner::Database.outdated()));
+            diagnosis.findings.push(outdated("the schema graph_once"));
             return Ok(false);
         }
         Ok(()) => diagnosis.findings.extend(outdated_functions(session).await?),
@@ -111,16 +113,18 @@ async fn age_catalog_behind(session: &mut Session<'_>, survey: &Survey) -> Resul
 
 async fn outdated_functions(session: &mut Session<'_>) -> Result<Vec<Finding>> {
     let Outdated { graphs, labels } = Outdated::find(session).await?;
-    let of_graphs = graphs.iter().map(|graph| version_fault(&Owner::Graph(graph).outdated()).in_graph(&graph.name));
+    let of_graphs = graphs.iter().map(|graph| outdated(&format!("the graph {}", graph.name)).in_graph(&graph.name));
     let of_labels = labels.iter().map(|Declared { label, .. }| {
-        version_fault(&Owner::Label(label).outdated()).in_label(&label.graph.name, &label.name)
+        outdated(&format!("the label {}", label.name)).in_label(&label.graph.name, &label.name)
     });
     Ok(of_graphs.chain(of_labels).collect())
 }
 
-/// A setup error reads "what is wrong: what to do".
-fn version_fault(error: &Error) -> Finding {
-    let text = error.to_string();
-    let (message, remedy) = text.split_once(": ").unwrap_or((&text, ""));
-    Finding::new(Fault::Version, message, remedy)
+fn outdated(owner: &str) -> Finding {
+    let message = format!("the functions of {owner} are not this build's");
+    Finding::new(Fault::Version, message, "run Graph::migrate or `graph-once migrate`")
+}
+
+fn version_fault(Mismatch { problem, remedy }: Mismatch) -> Finding {
+    Finding::new(Fault::Version, problem, remedy)
 }

@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::duplicates::{Converging, Duplicates};
 use super::mend_rows::RowMender;
 use super::{Admin, Fault, Finding};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Cause, ErrorKind, Result};
 use crate::schema::table::{LabelTable, qualify};
 use crate::schema::{adoption, begin_ddl, commit_ddl, fit, rebuild, sequence, short_tries};
 use crate::telemetry::Operation;
@@ -158,7 +158,7 @@ impl Admin {
     async fn mend_graph_oids(&self) -> Result<()> {
         let mut session = begin_ddl(self.db(), "").await?;
         match session.script(include_str!("../../sql/statements/mend_graph_oids.sql")).await {
-            Err(error) if error.sqlstate() == Some("42501") => {
+            Err(error) if error.why() == Cause::Denied => {
                 Err(error.leads_to(ErrorKind::Setup, "only a superuser can mend a stale graph OID: repair as one"))
             }
             Err(error) => Err(error),

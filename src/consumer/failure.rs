@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::time::Duration;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -60,35 +60,21 @@ impl Failure {
     }
 }
 
-/// Whether no retry can help until somebody changes the database or the program.
-pub(super) fn is_structural(error: &Error) -> bool {
-    error.kind() == ErrorKind::Setup
-        || matches!(error.sqlstate(), Some("3F000" | "42501" | "42601" | "42703" | "42704" | "42883" | "42P01"))
-}
-
-fn is_outage(error: &Error) -> bool {
-    match (error.kind(), error.sqlstate()) {
-        // Unless the handler's own query may have crashed the server.
-        (ErrorKind::Connection, _) => error.is_retryable(),
-        (ErrorKind::OutcomeUnknown | ErrorKind::Conflict, _) | (ErrorKind::Busy, None) => true,
-        // A standby after a failover, or a full disk.
-        (_, code) => matches!(code, Some("25006" | "53100")),
-    }
-}
-
 impl<E: Into<BoxError>> From<E> for Failure {
     fn from(error: E) -> Self {
         let error: BoxError = match error.into().downcast::<tokio_postgres::Error>() {
             Ok(driver) => Box::new(Error::from(*driver)),
             Err(other) => other,
         };
-        let (mut advice, mut text) = (Advice::Retry, String::new());
-        for cause in std::iter::successors(Some(&*error as &dyn std::error::Error), |cause| cause.source()).take(16) {
-            match cause.downcast_ref::<Error>() {
-                Some(ours) if is_structural(ours) => advice = Advice::Halt,
-                Some(ours) if is_outage(ours) => advice = Advice::Outage,
-                _ => {}
-            }
+        let chain = std::iter::successors(Some(&*error as &dyn std::error::Error), |cause| cause.source()).take(16);
+        // The outermost of ours knows most, such as that the handler's own query may have crashed the server.
+        let advice = match chain.clone().find_map(|cause| cause.downcast_ref().map(Error::why)) {
+            Some(cause) if cause.is_structural() => Advice::Halt,
+            Some(cause) if cause.is_outage() => Advice::Outage,
+            _ => Advice::Retry,
+        };
+        let mut text = String::new();
+        for cause in chain {
             let more = cause.to_string();
             if !text.contains(&more) {
                 text = if text.is_empty() { more } else { format!("{text}: {more}") };
@@ -107,5 +93,19 @@ impl fmt::Display for Failure {
 impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Failure").field("advice", &self.advice).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::db::final_if_crashed;
+    use crate::error::ErrorKind;
+
+    #[test]
+    fn a_lost_connection_uses_a_try_only_if_the_handlers_query_may_have_crashed_the_server() {
+        let lost = Error::new(ErrorKind::Connection, "the connection is closed");
+        assert_eq!(Failure::from(lost.clone()).advice, Advice::Outage);
+        assert_eq!(Failure::from(final_if_crashed(lost)).advice, Advice::Retry);
     }
 }

@@ -8,14 +8,13 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until};
 
-use super::failure::is_structural;
 use super::handler::Face;
 use super::job::{Context, Job, Report, Stop};
 use super::store::{Lease, Lot, Span, Store};
 use super::{Consumer, ConsumerState, Running, State, projection, worker};
 use crate::database::retry::Backoff;
 use crate::db::{Hint, Hints};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cause, Error, Result};
 use crate::telemetry::{count, measure};
 
 /// The first pause after a fetch. Pauses double from here while nothing comes.
@@ -117,7 +116,7 @@ impl Runtime {
         let Err(error) = result else { return };
         tracing::warn!(target: "graph_once", subscription = &*self.context.name, %error, "a consumer's statement failed");
         self.busy.values().for_each(Stop::ask);
-        if is_structural(&error) || matches!(error.kind(), ErrorKind::Decode | ErrorKind::InvalidInput) {
+        if error.why().is_structural() || error.why() == Cause::Refused {
             self.set_state(ConsumerState::Halted);
             // If this is refused too, the lease runs out and the status says `Unattended`.
             let _ = self.context.store.halt(&error).await;
@@ -278,7 +277,10 @@ impl Runtime {
             while let Some(ended) = self.jobs.join_next().await {
                 let report = self.end_job(ended)?;
                 if let Some(outage) = report.outage {
-                    return Err(Error::new(ErrorKind::Connection, format!("the database failed a handler: {outage}")));
+                    return Err(Error::new(
+                        crate::ErrorKind::Connection,
+                        format!("the database failed a handler: {outage}"),
+                    ));
                 }
                 handled += report.handled;
             }

@@ -9,7 +9,7 @@ use postgres_types::Type;
 use super::{Kind, Start, State};
 use crate::database::Engine;
 use crate::db::{Call, Rows, Step};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::log::{Message, Partition, millis};
 use crate::value::{Digest, name};
 
@@ -275,8 +275,8 @@ impl Store {
 
 /// The log's functions raise `no_data_found` for a missing topic or a trimmed beginning.
 pub(crate) fn as_refusal(error: Error) -> Error {
-    match (error.sqlstate(), error.server_message()) {
-        (Some("P0002"), Some(message)) => Error::setup(message),
+    match (error.why(), error.server_message()) {
+        (Cause::NoData, Some(message)) => Error::setup(message),
         _ => error,
     }
 }

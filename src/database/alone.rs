@@ -12,7 +12,7 @@ use tracing::Span;
 
 use super::retry::SHORT_WAIT;
 use super::{Engine, Transaction};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 
 /// How long a call waits in each of its turns.
 const TURN: Duration = Duration::from_millis(100);
@@ -70,7 +70,7 @@ impl Waiters {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            was_held |= error.kind() == ErrorKind::Busy;
+            was_held |= error.why().is_wait();
             let pause = patience.after(error, &Span::current())?;
             drop(turn);
             tokio::time::sleep(pause).await;

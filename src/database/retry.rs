@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tracing::Span;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Cause, Error};
 use crate::telemetry;
 
 /// How long a try waits for a lock while it has a connection that others need, and the pause before the next.
@@ -45,12 +45,12 @@ impl Tries {
 
     /// The pause before the next try, or the error to give up with.
     pub fn after(&mut self, error: Error, span: &Span) -> Result<Duration, Error> {
-        if error.kind() == ErrorKind::OutcomeUnknown {
+        if error.why() == Cause::CommitUnanswered {
             self.unknown = Some(error.clone());
         }
         let spent = self.first_failure.get_or_insert_with(Instant::now).elapsed();
-        // `Busy` has had all the time that the caller allowed.
-        let may_pass = error.is_retryable() && error.kind() != ErrorKind::Busy;
+        // A wait has had all the time that the caller allowed.
+        let may_pass = error.is_retryable() && !error.why().is_wait();
         if !may_pass || self.failures >= self.max_retries || spent > self.wait {
             return Err(self.give_up(error));
         }
@@ -100,11 +100,11 @@ impl Patience {
     pub fn after(&mut self, error: Error, span: &Span) -> Result<Duration, Error> {
         let time_left = self.deadline.time_left();
         // The wait ended early, as at a group's limit or the server's `statement_timeout`. That is no failure.
-        if error.kind() == ErrorKind::Busy && !time_left.is_zero() {
+        if error.why().is_wait() && !time_left.is_zero() {
             return Ok(SHORT_WAIT.min(time_left));
         }
         // Losing a connection can take longer than the wait by itself, so the next try gets a new one.
-        if matches!(error.kind(), ErrorKind::Connection | ErrorKind::OutcomeUnknown) {
+        if error.why().is_disconnection() || error.why() == Cause::CommitUnanswered {
             self.deadline = Deadline::after(self.deadline.wait);
         }
         self.tries.after(error, span)

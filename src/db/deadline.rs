@@ -12,7 +12,7 @@ use postgres_types::Type;
 use tokio::time::{sleep, timeout};
 
 use super::{Call, Db, Rows, Session, Step};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Cause, ErrorKind, Result};
 
 /// How often an overdue call is looked at. The first look leaves `lock_timeout` time to strike.
 const LOOK_PAUSE: Duration = Duration::from_millis(50);
@@ -61,11 +61,12 @@ impl Session<'_> {
             }
             pause = LOOK_PAUSE;
         };
-        result.map_err(|error| match error.sqlstate() {
-            Some("57014") if has_cancelled => {
-                error.leads_to(ErrorKind::Busy, "other transactions held locks for the whole wait; try again later")
+        match result {
+            Err(error) if has_cancelled && error.why().is_cancellation() => {
+                let advice = "other transactions held locks for the whole wait; try again later";
+                Err(error.leads_to(ErrorKind::Busy, advice).with_cause(Cause::CancelledWaiting))
             }
-            _ => error,
-        })
+            result => result,
+        }
     }
 }

@@ -4,11 +4,13 @@ mod call;
 mod connector;
 mod deadline;
 mod dial;
+mod driver_error;
 mod heartbeat;
 mod listen;
 mod pool;
 mod pooled;
 mod runtime;
+mod server_error;
 mod session;
 mod sqlstate;
 mod template;
@@ -16,11 +18,11 @@ mod tls;
 pub(crate) mod url;
 
 pub(crate) use call::{Call, Rows};
+pub(crate) use driver_error::{final_if_crashed, unknown_if_lost};
 pub(crate) use heartbeat::Heartbeat;
 pub(crate) use listen::{Hint, Hints};
 pub(crate) use pool::{Db, Timeouts};
 pub(crate) use session::{Session, Step};
-pub(crate) use sqlstate::{final_if_crashed, unknown_if_lost};
 pub(crate) use template::Template;
 
 /// A wait as `lock_timeout` takes it, where 0 would mean for ever.

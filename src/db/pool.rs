@@ -14,9 +14,8 @@ use super::dial::Dialer;
 use super::listen::{Hints, Listener};
 use super::pooled::Pooled;
 use super::runtime::Runtime;
-use super::sqlstate::describe;
 use super::{Call, Rows, Session};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cause, Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timeouts {
@@ -81,7 +80,7 @@ impl Db {
         loop {
             hosts_left -= 1;
             match self.session().await {
-                Err(error) if error.kind() == ErrorKind::Busy && hosts_left > 0 => {}
+                Err(error) if error.why() == Cause::Congested && hosts_left > 0 => {}
                 reached => return reached.map(drop),
             }
         }
@@ -137,11 +136,9 @@ fn checkout_error(error: PoolError) -> Error {
 }
 
 fn connect_error(error: tokio_postgres::Error) -> Error {
-    let cause = describe(&error);
     let error = Error::from(error);
-    match error.kind() {
-        ErrorKind::InvalidInput if cause.contains("timeout") => Error::new(ErrorKind::Connection, cause),
-        ErrorKind::InvalidInput => error.leads_to(ErrorKind::Setup, "cannot log in; check the URL"),
+    match error.why() {
+        Cause::Refused => error.leads_to(ErrorKind::Setup, "cannot log in; check the URL"),
         _ => error,
     }
 }

@@ -12,9 +12,8 @@ use tokio::time::timeout;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
 use super::pooled::Pooled;
-use super::sqlstate::is_read_only;
 use super::{Call, Rows, final_if_crashed};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cause, Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {
@@ -96,7 +95,7 @@ impl<'a> Session<'a> {
 
     fn settle<'e>(&mut self, mut errors: impl Iterator<Item = &'e Error>) {
         if let Link::Pooled(connection) = &mut self.link {
-            if errors.any(|error| error.kind() == ErrorKind::Connection || is_read_only(error)) {
+            if errors.any(|error| error.why().is_disconnection() || error.why() == Cause::ReadOnly) {
                 connection.discard_with_the_idle();
             }
             connection.is_busy = false;
@@ -178,11 +177,13 @@ impl<'a> Session<'a> {
         let error = Error::from(error);
         if let Link::Pooled(connection) = &self.link
             && let Some(connector) = &connection.db.connector
-            && is_read_only(&error)
+            && error.why() == Cause::ReadOnly
             && connector.dialer.seeks_writable_host()
         {
             connector.note_demotion();
-            return error.leads_to(ErrorKind::Connection, "the server no longer takes writes");
+            return error
+                .leads_to(ErrorKind::Connection, "the server no longer takes writes")
+                .with_cause(Cause::Demoted);
         }
         error
     }

@@ -1,138 +1,106 @@
-//! What the driver's and the server's errors mean to a caller.
+//! The one table of what the server's errors mean. Nothing else compares a SQLSTATE.
 
-use std::error::Error as _;
+use super::server_error::ServerError;
+use crate::error::{Cause, Error, ErrorKind};
 
-use tokio_postgres::error::{DbError, ErrorPosition, Severity};
+/// For a server error that needs no advice.
+const REFUSED: &str = "the server refused a statement";
+const CLOSED: &str = "the server closed the connection";
+const LOST: &str = "the transaction lost to another; run it again";
+const BAD_LOGIN: &str = "the server refused the login; check the URL";
+const DROPPED: &str = "the label or its graph was dropped; connect and declare it again";
 
-use crate::error::{Error, ErrorKind, ServerReport};
+/// The cause for our own code, and the kind and the advice for the caller. The first row that fits holds.
+#[rustfmt::skip]
+fn meaning(error: &ServerError<'_>) -> (Cause, ErrorKind, &'static str) {
+    use {Cause::*, ErrorKind::*};
+    match error.code {
+        // Our own class.
+        "GO001" => (Misconfigured, Setup, "the label's table is not plain; use Writer::Auto"),
+        "GO002" => (ConnectionLost, Connection, "the host is of the wrong kind"),
+        "GO003" => (MayNotShare, Server, REFUSED),
 
-fn meaning(error: &DbError) -> (ErrorKind, &'static str) {
-    let is_fatal = matches!(error.parsed_severity(), Some(Severity::Fatal | Severity::Panic));
-    let context = error.where_().unwrap_or_default();
-    let in_our_write = context.contains(":write\"(") || context.contains(":write_one\"(");
-    let our_index = error.constraint().filter(|name| name.starts_with("graph_once:"));
-    let is_about_ours = error.message().contains("graph_once:");
-    // AGE 1.8 gives a vertex label a primary key in place of our index. A trigger's own table may have one too.
-    let is_our_statement =
-        context.lines().find(|line| line.contains("PL/pgSQL")).is_some_and(|line| line.contains("graph_once"));
-    let is_id_taken = our_index.is_some_and(|name| name.ends_with(":unique_id"))
-        || (in_our_write && is_our_statement && error.detail().is_some_and(|detail| detail.contains("(id)=")));
-    match error.code().code() {
-        "40001" | "40P01" => (ErrorKind::Conflict, "the transaction lost to another; run it again"),
-        "23505" if is_id_taken => {
-            (ErrorKind::Setup, "the label's sequence gave an id that is in use; run `graph-once repair`")
-        }
-        "23505" if in_our_write && our_index.is_some() => {
-            (ErrorKind::Conflict, "another client created the same key meanwhile; run the transaction again")
-        }
-        "23505" if in_our_write && error.constraint() == Some("receipts_pkey") => {
-            (ErrorKind::KeyReused, "this request was applied before, and row security hides its response")
-        }
-        "55P03" => (ErrorKind::Busy, "another transaction held a lock for the whole wait; try again later"),
+        // Other transactions.
+        "40001" => (LostRace, Conflict, LOST),
+        "40P01" => (Deadlock, Conflict, LOST),
+        "55P03" => (LockTimeout, Busy, "another transaction held a lock for the whole wait; try again later"),
         // A statement's later waits, which begin too late for `lock_timeout` to come first.
-        "57014" if context.contains("graph_once") && shows_wait_for_row(context) => {
-            (ErrorKind::Busy, "another transaction held a lock until the statement's time ran out; try again later")
-        }
-        "42P01" | "42883" if is_about_ours => {
-            (ErrorKind::Setup, "the label or its graph was dropped; connect and declare it again")
-        }
-        "2BP01" if is_about_ours => {
-            (ErrorKind::Server, "a foreign key rests on an index that must be rebuilt; drop that key for the repair")
-        }
-        "54000" if error.message().starts_with("index row") => {
-            (ErrorKind::Server, "a stored key is too long for an index; `graph-once audit` lists the entities")
-        }
-        "42P10" | "55000" if in_our_write && error.message().starts_with("cannot ") => (
-            ErrorKind::Server,
-            "the table's replica identity does not fit its publication; `graph-once audit` says more",
-        ),
-        "42501" if error.message().contains("row-level security") => {
-            (ErrorKind::Server, "a row policy binds this role")
-        }
-        "GO001" => (ErrorKind::Setup, "the label's table is not plain; use Writer::Auto"),
-        // AGE uses this code for a bad name too.
-        "3F000" if error.message().contains("is invalid") => (ErrorKind::Server, "AGE does not allow a name"),
-        "3F000" => (ErrorKind::Setup, "a schema or graph is missing; if the graph was dropped, connect again"),
-        "42501" => (ErrorKind::Server, "the role lacks a right; see guides/operations.md for the grants"),
-        "28000" | "28P01" | "3D000" => (ErrorKind::Setup, "the server refused the login; check the URL"),
-        "GO002" => (ErrorKind::Connection, "the host is of the wrong kind"),
-        // A pooler names no routine. Postgres does, and then means a connection of its own, such as a foreign table's.
-        code if is_fatal || (code.starts_with("08") && error.routine().is_none()) => {
-            (ErrorKind::Connection, "the server closed the connection")
-        }
-        _ => (ErrorKind::Server, "the server refused a statement"),
+        "57014" if error.shows_our_wait_for_row() =>
+            (CancelledWaiting, Busy, "another transaction held a lock until the statement's time ran out; try again later"),
+
+        // Unique indexes.
+        "23505" if error.is_on_entity_id() =>
+            (IdTaken, Setup, "the label's sequence gave an id that is in use; run `graph-once repair`"),
+        "23505" if error.is_in_our_write() && error.is_on_our_index() =>
+            (LostRace, Conflict, "another client created the same key meanwhile; run the transaction again"),
+        "23505" if error.is_in_our_write() && error.constraint == "receipts_pkey" =>
+            (Duplicate, KeyReused, "this request was applied before, and row security hides its response"),
+
+        // The label and its table.
+        "42P01" if error.names_our_object() => (MissingTable, Setup, DROPPED),
+        "42883" if error.names_our_object() => (BadStatement, Setup, DROPPED),
+        "2BP01" if error.names_our_object() =>
+            (Rejected, Server, "a foreign key rests on an index that must be rebuilt; drop that key for the repair"),
+        "54000" if error.is_about_index_row() =>
+            (Rejected, Server, "a stored key is too long for an index; `graph-once audit` lists the entities"),
+        "42P10" | "55000" if error.is_in_our_write() && error.routine == "CheckCmdReplicaIdentity" =>
+            (Rejected, Server, "the table's replica identity does not fit its publication; `graph-once audit` says more"),
+        // AGE raises this from the same routines for a bad name. Its messages are never translated.
+        "3F000" if error.message.contains("is invalid") => (BadSchema, Server, "AGE does not allow a name"),
+        "3F000" => (BadSchema, Setup, "a schema or graph is missing; if the graph was dropped, connect again"),
+
+        // Rights and logins.
+        "42501" if error.is_from_row_policy() => (Denied, Server, "a row policy binds this role"),
+        "42501" => (Denied, Server, "the role lacks a right; see guides/operations.md for the grants"),
+        "28000" => (NotAdmitted, Setup, BAD_LOGIN),
+        "28P01" => (WrongPassword, Setup, BAD_LOGIN),
+        "3D000" => (Misconfigured, Setup, BAD_LOGIN),
+
+        // The connection.
+        "57P01" => (Shutdown, Connection, CLOSED),
+        _ if error.ends_connection() => (ConnectionLost, Connection, CLOSED),
+
+        // Those that only our own code tells apart.
+        "23505" => (Duplicate, Server, REFUSED),
+        "25006" => (ReadOnly, Server, REFUSED),
+        "42601" | "42703" | "42883" => (BadStatement, Server, REFUSED),
+        "42704" => (MissingObject, Server, REFUSED),
+        "42P01" => (MissingTable, Server, REFUSED),
+        "42P06" | "42P07" => (NameTaken, Server, REFUSED),
+        "53100" => (DiskFull, Server, REFUSED),
+        "57014" => (Cancelled, Server, REFUSED),
+        "P0002" => (NoData, Server, REFUSED),
+        _ => (Rejected, Server, REFUSED),
     }
 }
 
-/// The words of a context depend on the server's language. What it names does not: our statement, or a row as `(0,1)`.
-fn shows_wait_for_row(context: &str) -> bool {
-    let is_ctid = |text: &str| {
-        text.split_once(',').is_some_and(|(page, item)| [page, item].iter().all(|it| it.parse::<u32>().is_ok()))
-    };
-    let innermost = context.lines().next().unwrap_or_default();
-    context.contains("graph_once.claims")
-        || context.contains("graph_once.give_way")
-        || innermost.split(['(', ')']).any(is_ctid)
-}
+impl ServerError<'_> {
+    pub fn cause(&self) -> Cause {
+        meaning(self).0
+    }
 
-/// A data exception quotes the value that it stumbled on.
-fn safe_message(error: &DbError) -> String {
-    let message = error.message();
-    match message.find('"').zip(message.rfind('"')).filter(|_| error.code().code().starts_with("22")) {
-        Some((first, last)) => format!("{}\"..\"{}", &message[..first], &message[last + 1..]),
-        None => message.into(),
+    pub fn to_error(&self) -> Error {
+        let ((cause, kind, advice), report) = (meaning(self), self.report());
+        let message = format!("{advice} ({}: {})", report.sqlstate, report.message);
+        Error::new(kind, message).with_cause(cause).with_server_report(report)
     }
 }
 
-impl From<tokio_postgres::Error> for Error {
-    fn from(error: tokio_postgres::Error) -> Self {
-        if let Some(server) = error.as_db_error() {
-            let (kind, advice) = meaning(server);
-            let position = server.position().and_then(|position| match position {
-                ErrorPosition::Original(position) => Some(*position),
-                ErrorPosition::Internal { position, query } => query.contains("cypher(").then_some(*position),
-            });
-            let report =
-                ServerReport { sqlstate: server.code().code().into(), message: safe_message(server), position };
-            let message = format!("{advice} ({}: {})", report.sqlstate, report.message);
-            return Error::new(kind, message).with_server_report(report);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_fits_in_any_language_of_the_server() {
+        let context = "PL/pgSQL-Funktion social.\"graph_once:1:write\"(uuid[]) Zeile 7 bei SQL-Anweisung";
+        for (code, routine, advice) in [
+            ("54000", "_bt_check_third_page", "too long for an index"),
+            ("55000", "CheckCmdReplicaIdentity", "replica identity"),
+            ("42501", "ExecWithCheckOptions", "a row policy"),
+            ("42501", "aclcheck_error", "lacks a right"),
+        ] {
+            let error = ServerError { code, routine, context, message: "ein Fehler", ..ServerError::default() };
+            assert!(meaning(&error).2.contains(advice), "{code} from {routine}");
         }
-        let io = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
-        let kind = match io {
-            _ if super::tls::is_refusal(&error) => ErrorKind::Setup,
-            None if !error.is_closed() => ErrorKind::InvalidInput,
-            _ => ErrorKind::Connection,
-        };
-        Error::new(kind, describe(&error)).with_source(error)
     }
-}
-
-/// The driver's own text says only which stage failed.
-pub(super) fn describe(error: &tokio_postgres::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
-}
-
-pub(super) fn is_read_only(error: &Error) -> bool {
-    error.sqlstate() == Some("25006")
-}
-
-/// The error of the user's own Cypher, on a connection that answered just before it.
-pub(crate) fn final_if_crashed(error: Error) -> Error {
-    // 57P01 is an administrator's or a shutdown's doing.
-    if error.kind() != ErrorKind::Connection || is_read_only(&error) || error.sqlstate() == Some("57P01") {
-        return error;
-    }
-    let advice = "the connection was lost during this query, which is not sent again as it may have crashed AGE; \
-                  see the server's log";
-    error.leads_to(ErrorKind::Connection, advice).with_retryable(false)
-}
-
-/// The error of a statement that commits. `has_receipts` says that a repeat would only replay.
-pub(crate) fn unknown_if_lost(error: Error, has_receipts: bool) -> Error {
-    if error.kind() != ErrorKind::Connection || is_read_only(&error) {
-        return error;
-    }
-    let advice = "the commit's reply was lost; repeat the same request if this error is retryable, \
-                  and otherwise read the graph to see whether it happened";
-    error.leads_to(ErrorKind::OutcomeUnknown, advice).with_retryable(has_receipts)
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Graph, GraphTx};
 use crate::database::{DeclareTopic, Risk};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cause, Error, Result};
 use crate::log::{CHANGES_PREFIX, Draft, Publication, Published, Topic};
 use crate::telemetry::{Operation, count};
 
@@ -53,7 +53,7 @@ impl Graph {
         match shared {
             Ok(published) => Ok(vec![published]),
             // A later failure does not show that the group's failed too.
-            Err(first) if first.kind() == ErrorKind::OutcomeUnknown => self.send_alone(drafts).await.or(Err(first)),
+            Err(first) if first.why() == Cause::CommitUnanswered => self.send_alone(drafts).await.or(Err(first)),
             Err(_) => self.send_alone(drafts).await,
         }
     }

@@ -6,7 +6,7 @@ use tracing::Span;
 
 use super::{Graph, GraphTx};
 use crate::database::{Isolation, Transaction};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cause, Error, Result};
 use crate::telemetry::Operation;
 
 /// Why a closure's transaction did not commit.
@@ -92,7 +92,7 @@ impl Graph {
             let pause = match self.run_once(isolation, work.clone()).await {
                 Err(Aborted { ours: Some(error), theirs }) => match tries.after(error.clone(), &Span::current()) {
                     Ok(pause) => pause,
-                    Err(last) if last.kind() != ErrorKind::OutcomeUnknown => {
+                    Err(last) if last.why() != Cause::CommitUnanswered => {
                         return Err(Aborted { ours: Some(last), theirs });
                     }
                     Err(unknown) => return Err(unknown.into()),

@@ -106,11 +106,10 @@ impl<'a> GraphTx<'a> {
     }
 
     pub(super) fn check_usable(&self) -> Result<()> {
-        let Some(cause) = self.failure.clone() else { return Ok(()) };
-        let is_retryable = cause.is_retryable();
-        Err(cause
-            .leads_to(ErrorKind::TransactionFailed, "the transaction has failed and can only roll back")
-            .with_retryable(is_retryable))
+        let Some(failure) = &self.failure else { return Ok(()) };
+        let failed =
+            failure.clone().leads_to(ErrorKind::TransactionFailed, "the transaction has failed and can only roll back");
+        Err(failed.with_cause(failure.why()).with_retryable(failure.is_retryable()))
     }
 
     pub(super) fn underway(&mut self) -> Underway<'_, 'a> {

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use serde_json::{Number, Value};
 
+use super::Hint;
 use super::json_lines::parse_exactly;
 use crate::error::{Error, Result};
 
@@ -53,7 +54,8 @@ impl ColumnType {
                 "double with a decimal comma: write it as -1234,5",
             ),
             Self::Double if text.contains(',') => {
-                (None, "double: write it as -1234.5, or pass --decimal-comma if its comma is the decimal mark")
+                let advice = "write it as -1234.5, or say that its comma is the decimal mark";
+                return Err(Hint::DecimalComma.error(format!("the value of {column:?} is no double: {advice}")));
             }
             Self::Double => (double(text), "double: write it as -1234.5 or 1.2e3, or leave the cell empty"),
         };

@@ -7,7 +7,7 @@ use super::column::position;
 use super::lines::Lines;
 use super::report::Stop;
 use super::source::SEARCHED_LINES;
-use super::{ColumnType, Format};
+use super::{ColumnType, Format, Hint};
 use crate::error::{Error, Result};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
@@ -96,10 +96,8 @@ impl Header {
                 None => found = Some(header),
                 Some(first) if first.cells == header.cells => {}
                 Some(Self { delimiter: first, line, .. }) => {
-                    return Err(Stop::at(
-                        *line,
-                        format!("{first:?} or {delimiter:?} may part the cells: pass --delimiter"),
-                    ));
+                    let message = format!("{first:?} or {delimiter:?} may part the cells: name the delimiter");
+                    return Err(Stop::at(*line, message).with_hint(Hint::Delimiter));
                 }
             }
         }
@@ -116,10 +114,10 @@ impl Header {
                 let line = self.line;
                 let message = format!(
                     "this line has the key columns, but line {} looks like a header too: check the columns' names, \
-                     or pass --header-line {line}",
+                     or name the header's line",
                     above.line
                 );
-                return Err(Stop::at(line, message));
+                return Err(Stop::at(line, message).with_hint(Hint::HeaderLine(line)));
             }
         }
         Ok(())
@@ -146,8 +144,8 @@ impl Header {
             // It may be a misspelt type, whose numbers would be stored as text.
             if let Some((_, suffix)) = name.rsplit_once(':').filter(|_| !key_columns.contains(name)) {
                 suffix.parse::<ColumnType>().map_err(|error| {
-                    let option = format!("{name}:string");
-                    Error::invalid(format!("in {name:?}, {error}; if it is all one name, pass --type {option:?}"))
+                    let message = format!("in {name:?}, {error}; if it is all one name, give the column a type");
+                    Hint::StringColumn(name.clone()).error(message)
                 })?;
             }
         }

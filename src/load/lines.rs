@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
+use super::Hint;
 use super::report::Stop;
 use crate::error::Error;
 use crate::value::MAX_VALUE_BYTES;
@@ -105,9 +106,7 @@ impl Lines {
 
     fn undecodable(&self, line: u64) -> Stop {
         let name = self.decoder.encoding().name();
-        Stop::at(
-            line,
-            format!("this is not {name} text: save it as UTF-8, or name its encoding (--encoding windows-1252)"),
-        )
+        let message = format!("this is not {name} text: save it as UTF-8, or name its encoding");
+        Stop::at(line, message).with_hint(Hint::Encoding("windows-1252"))
     }
 }

@@ -5,6 +5,7 @@
 mod cells;
 mod column;
 mod header;
+mod hint;
 mod json_lines;
 mod keys;
 mod lines;
@@ -16,6 +17,7 @@ mod table;
 use std::io::{self, Read};
 
 pub use column::ColumnType;
+pub use hint::Hint;
 pub use report::{Loaded, Refused, Stopped};
 
 use crate::graph::Graph;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::Hint;
 use crate::error::Error;
 
 /// What a load has committed.
@@ -77,6 +78,10 @@ pub(super) struct Stop {
 impl Stop {
     pub fn at(line: u64, message: impl Into<String>) -> Self {
         Self { error: Error::invalid(message), line: Some(line) }
+    }
+
+    pub fn with_hint(self, hint: Hint) -> Self {
+        Self { error: self.error.with_attachment(hint), ..self }
     }
 }
 

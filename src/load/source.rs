@@ -6,7 +6,7 @@ use super::json_lines::JsonLines;
 use super::lines::{Input, Lines};
 use super::report::Stop;
 use super::table::Table;
-use super::{ColumnType, Format};
+use super::{ColumnType, Format, Hint};
 use crate::error::{Error, Result};
 
 /// How far down the key columns are looked for.
@@ -34,8 +34,9 @@ impl Source {
             match line.text.trim_start() {
                 "" => lines.next()?,
                 text if text.contains('\0') => {
-                    let advice = "if it is UTF-16 with no byte-order mark, pass --encoding utf-16le";
-                    return Err(Stop::at(line.number, format!("the text holds NUL characters: {advice}")));
+                    let advice = "if it is UTF-16 with no byte-order mark, name its encoding";
+                    return Err(Stop::at(line.number, format!("the text holds NUL characters: {advice}"))
+                        .with_hint(Hint::Encoding("utf-16le")));
                 }
                 text => break text.starts_with('{') && format.delimiter.is_none(),
             };

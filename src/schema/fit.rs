@@ -6,7 +6,7 @@ use super::index::Index;
 use super::table::LabelTable;
 use super::{sequence, short_tries};
 use crate::db::Db;
-use crate::error::Result;
+use crate::error::{Cause, Result};
 use crate::value::Label;
 use crate::value::name::quote_identifier;
 
@@ -22,7 +22,7 @@ pub(crate) async fn fit(db: &Arc<Db>, label: &Label) -> Result<Ids> {
     let table = LabelTable::of(db, label).await?;
     match sequence::advance(db, &table).await {
         // A row policy may bind even the owner. A repeated id is then still an error, by the unique index.
-        Err(error) if error.sqlstate() == Some("42501") => {}
+        Err(error) if error.why() == Cause::Denied => {}
         advanced => advanced?,
     }
     let ids = index_ids(db, label).await?;

@@ -7,7 +7,7 @@ use postgres_types::Type;
 use super::table::LabelTable;
 use super::turn::Turn;
 use crate::db::{Call, Db, Session};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::value::name::{quote_identifier, quote_literal};
 use crate::value::{Label, Shape};
 
@@ -120,7 +120,7 @@ impl Index {
         let mut turn = Turn::take(db, &label.table()).await?;
         self.drop_if_invalid(&mut turn.session, label).await?;
         let built = turn.session.script(&self.create(label, true)).await;
-        if built.as_ref().is_err_and(|error| error.kind() != ErrorKind::Connection) {
+        if built.as_ref().is_err_and(|error| !error.why().is_disconnection()) {
             self.drop_if_invalid(&mut turn.session, label).await?;
         }
         built.and(turn.end().await)
@@ -129,7 +129,7 @@ impl Index {
     /// Likewise, and says false if it is unique and met a duplicate.
     pub async fn build_unless_duplicated(&self, db: &Arc<Db>, label: &Label) -> Result<bool> {
         match self.build_concurrently(db, label).await {
-            Err(error) if error.sqlstate() == Some("23505") => Ok(false),
+            Err(error) if error.why().is_duplicate() => Ok(false),
             built => built.map(|()| true),
         }
     }

@@ -6,7 +6,7 @@ use postgres_types::Type;
 
 use super::commit_ddl;
 use crate::db::{Call, Db, Template};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::value::Label;
 
 /// Guarded writes would not see such rows, and so repeat their keys and ids. The loader appends, so one page tells.
@@ -20,7 +20,7 @@ pub(super) async fn check_indexed_to_the_end(db: &Arc<Db>, label: &Label) -> Res
     session.script(begin).await?;
     let has_unindexed_rows = match session.call(&probe.bind(Type::TEXT, label.table())).await {
         // Declaring needs no right on the table, and waits for nobody.
-        Err(error) if matches!(error.sqlstate(), Some("42501" | "55P03")) => return Ok(()),
+        Err(error) if matches!(error.why(), Cause::Denied | Cause::LockTimeout) => return Ok(()),
         rows => rows?.value()?,
     };
     commit_ddl(session).await?;

@@ -7,11 +7,11 @@ use postgres_types::Type;
 use super::fit::{Ids, fit};
 use super::functions::{self, Outdated};
 use super::label::Declared;
-use super::server::{Server, Survey};
+use super::server::{Mismatch, Server, Survey};
 use super::stamp::Owner;
 use super::{begin_ddl, commit_ddl, despite_races, lock_ddl};
 use crate::db::{Call, Db, Session};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cause, Error, ErrorKind, Result};
 
 macro_rules! migrations {
     ($($version:literal $name:literal)*) => {
@@ -66,16 +66,16 @@ pub fn migrations() -> &'static [Migration] {
     &ALL
 }
 
-pub(crate) fn check_version(survey: &Survey) -> Result<()> {
+pub(crate) fn check_version(survey: &Survey) -> Result<(), Mismatch> {
     let (installed, ours) = (survey.schema_version, LATEST.version);
-    let advice = if installed < ours {
+    let remedy = if installed < ours {
         "run Graph::migrate or `graph-once migrate`"
     } else if survey.breaking_version > ours {
         "upgrade graph-once"
     } else {
         return Ok(());
     };
-    Err(Error::setup(format!("the schema graph_once is at version {installed}, and this build uses {ours}: {advice}")))
+    Err(Mismatch::new(format!("the schema graph_once is at version {installed}, and this build uses {ours}"), remedy))
 }
 
 /// Installs a missing schema. One that exists is only checked, with no DDL right needed.
@@ -122,7 +122,7 @@ async fn outdated_labels(db: &Arc<Db>) -> Result<Vec<Declared>> {
     }
     match Outdated::find(&mut session).await {
         // Somebody has dropped the views that list labels. They are remade with the functions.
-        Err(error) if error.sqlstate() == Some("42P01") => Ok(Vec::new()),
+        Err(error) if error.why() == Cause::MissingTable => Ok(Vec::new()),
         outdated => {
             let mut outdated = outdated?;
             outdated.keep_own(&mut session).await.map(|_| outdated.labels)

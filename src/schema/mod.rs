@@ -25,10 +25,10 @@ pub(crate) use graph::{find as find_graph, open_graph};
 pub(crate) use label::{Declaration, declare};
 pub use migration::{Migration, migrations};
 pub(crate) use migration::{check_version, install, migrate};
-pub(crate) use server::{Server, Survey, age_release};
+pub(crate) use server::{Mismatch, Server, Survey, age_release};
 
 use crate::db::{Call, Db, Session, Step, wait_millis};
-use crate::error::Result;
+use crate::error::{Cause, Result};
 
 /// Opens a transaction for DDL, under the lock that lets one process at a time change `subject`.
 pub(crate) async fn begin_ddl(db: &Arc<Db>, subject: &str) -> Result<Session<'static>> {
@@ -61,7 +61,12 @@ pub(crate) async fn commit_ddl(mut session: Session<'_>) -> Result<()> {
 /// the same graph or label by first using it.
 async fn despite_races<T, F: Future<Output = Result<T>>>(create: impl Fn() -> F) -> Result<T> {
     match create().await {
-        Err(error) if matches!(error.sqlstate(), Some("23505" | "42P06" | "42P07" | "3F000" | "40P01")) => {
+        Err(error)
+            if matches!(
+                error.why(),
+                Cause::Duplicate | Cause::IdTaken | Cause::NameTaken | Cause::BadSchema | Cause::Deadlock
+            ) =>
+        {
             create().await
         }
         result => result,

@@ -82,7 +82,7 @@ pub(crate) async fn rebuild_all(db: &Arc<Db>, table: &LabelTable) -> Result<()> 
     for index in before.iter().filter(|index| index.is_valid && !index.is_exclusion) {
         let reindex = format!("REINDEX INDEX CONCURRENTLY {}", qualify(&table.graph, &index.name));
         match turn.session.script(&reindex).await {
-            Err(error) if error.sqlstate() == Some("23505") => {
+            Err(error) if error.why().is_duplicate() => {
                 let is_new = |name: &str| before.iter().all(|index| index.name != name);
                 drop_invalid(&mut turn, table, |name| is_new(name) && name.contains("_ccnew")).await?;
             }

@@ -33,6 +33,24 @@ pub(crate) fn age_release(version: &str) -> (u32, u32) {
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
+/// What is missing from a database, or has a version that does not fit.
+pub(crate) struct Mismatch {
+    pub problem: String,
+    pub remedy: &'static str,
+}
+
+impl Mismatch {
+    pub(super) fn new(problem: impl Into<String>, remedy: &'static str) -> Self {
+        Self { problem: problem.into(), remedy }
+    }
+}
+
+impl From<Mismatch> for Error {
+    fn from(Mismatch { problem, remedy }: Mismatch) -> Self {
+        Error::setup(format!("{problem}: {remedy}"))
+    }
+}
+
 /// The state of a database that may not be set up yet.
 pub(crate) struct Survey {
     pub age_version: Option<String>,
@@ -68,28 +86,31 @@ impl Survey {
         self.age_version.is_none() && self.is_superuser
     }
 
-    pub fn check_installed(&self) -> Result<()> {
+    pub fn check_installed(&self) -> Result<(), Mismatch> {
         if self.schema_version == 0 {
-            return Err(Error::setup(
-                "the schema graph_once is not installed in this database: run `graph-once migrate`",
+            return Err(Mismatch::new(
+                "the schema graph_once is not installed in this database",
+                "run `graph-once migrate`",
             ));
         }
         Ok(())
     }
 
-    pub fn server(&self) -> Result<Server> {
+    pub fn server(&self) -> Result<Server, Mismatch> {
         let Some(version) = &self.age_version else {
-            return Err(Error::setup(
-                "Apache AGE is not installed in this database: have a superuser run CREATE EXTENSION age",
+            return Err(Mismatch::new(
+                "Apache AGE is not installed in this database",
+                "have a superuser run CREATE EXTENSION age",
             ));
         };
         let age = age_release(version);
         if age < (1, 5) {
-            return Err(Error::setup(format!("Apache AGE {version} is too old: upgrade to 1.5 or later")));
+            return Err(Mismatch::new(format!("Apache AGE {version} is too old"), "upgrade to 1.5 or later"));
         }
         if !self.may_use_age {
-            return Err(Error::setup(
-                "this role may not use AGE: have a superuser run GRANT USAGE ON SCHEMA ag_catalog TO it",
+            return Err(Mismatch::new(
+                "this role may not use AGE",
+                "have a superuser run GRANT USAGE ON SCHEMA ag_catalog TO it",
             ));
         }
         Ok(Server { age, defaults_to_read_committed: self.defaults_to_read_committed })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::db::Db;
-use crate::error::Result;
+use crate::error::{Cause, Result};
 
 /// Ends a try. Whoever comes for the same table meanwhile waits as long.
 pub(super) const LIMIT_WAIT: &str = "SET LOCAL lock_timeout = '200ms';";
@@ -19,7 +19,7 @@ where
     let started = Instant::now();
     loop {
         match attempt().await {
-            Err(error) if error.sqlstate() == Some("55P03") && started.elapsed() < patience => {
+            Err(error) if error.why() == Cause::LockTimeout && started.elapsed() < patience => {
                 tokio::time::sleep(PAUSE).await;
             }
             result => return result,

@@ -204,3 +204,14 @@ impl From<&Key> for Key {
         key.clone()
     }
 }
+
+impl Error {
+    /// The vertex that an edge needed, for [`ErrorKind::MissingEndpoint`](crate::ErrorKind::MissingEndpoint).
+    pub fn missing_endpoint(&self) -> Option<&VertexKey> {
+        self.attachment()
+    }
+
+    pub(crate) fn with_missing_endpoint(self, key: VertexKey) -> Self {
+        self.with_attachment(key)
+    }
+}

@@ -11,7 +11,7 @@ use super::{Allow, http};
 use crate::consumer::{Consumer, ConsumerState, Kind, Retry, Running, Settings, Subscription};
 use crate::database::{Database, Engine};
 use crate::db::Call;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cause, Error, Result};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -120,7 +120,7 @@ impl Fleet {
         }
         // A worker whose endpoint was just removed has nothing to save.
         let ended = join_all(self.workers.into_values().map(Running::shutdown)).await;
-        ended.into_iter().filter_map(Result::err).find(|error| error.kind() != ErrorKind::Setup).map_or(Ok(()), Err)
+        ended.into_iter().filter_map(Result::err).find(|error| error.why() != Cause::Misconfigured).map_or(Ok(()), Err)
     }
 
     /// Starts a worker for each endpoint that has none, and stops those of endpoints that are gone.
@@ -140,7 +140,7 @@ impl Fleet {
             match Consumer::start_built_in(self.engine.clone(), subscription, self.settings, deliver).await {
                 Ok(running) => drop(self.workers.insert(id, running)),
                 // It was removed just now.
-                Err(error) if error.kind() == ErrorKind::Setup => {}
+                Err(error) if error.why() == Cause::Misconfigured => {}
                 Err(error) => return Err(error),
             }
         }

@@ -4,8 +4,8 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use graph_once::Database;
-use graph_once::load::{Load, Loaded, Refused};
+use graph_once::load::{Hint, Load, Loaded, Refused};
+use graph_once::{Database, Error};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
@@ -28,7 +28,7 @@ pub async fn run(database: &Database, graph: &str, entities: Entities) -> Result
             Rejects::create(&path, encoding.is_some()).map_err(|error| Failure::in_file(&path, &error))?;
         let progress = progress.clone();
         load = load.on_refused(move |row| {
-            progress.suspend(|| warn(&format!("line {}: {}", row.line, row.error)));
+            progress.suspend(|| warn(&format!("line {}: {}{}", row.line, row.error, flag_to_pass(row.error))));
             rejects.add(&row)
         });
     }
@@ -48,10 +48,24 @@ pub async fn run(database: &Database, graph: &str, entities: Entities) -> Result
                 0 => "stopped: no row was committed".into(),
                 line => format!("stopped: committed through line {line}: {}", counts(&stopped.loaded)),
             };
-            let failure = Failure { message: stopped.to_string(), ..stopped.error.into() };
+            let message = format!("{stopped}{}", flag_to_pass(&stopped.error));
+            let failure = Failure { message, ..stopped.error.into() };
             Report::new(json, title_note(&stopped.loaded).chain([committed])).with_failure(failure)
         }
     })
+}
+
+/// What follows the text of an error that one of our flags may mend.
+fn flag_to_pass(error: &Error) -> String {
+    let flag = match Hint::of(error) {
+        Some(Hint::Encoding(name)) => format!("--encoding {name}"),
+        Some(Hint::Delimiter) => "--delimiter".into(),
+        Some(Hint::HeaderLine(line)) => format!("--header-line {line}"),
+        Some(Hint::DecimalComma) => "--decimal-comma".into(),
+        Some(Hint::StringColumn(name)) => format!("--type {:?}", format!("{name}:string")),
+        _ => return String::new(),
+    };
+    format!(" ({flag})")
 }
 
 fn counts(loaded: &Loaded) -> String {

@@ -149,7 +149,7 @@ impl GroupCommit for Committer {
         let limit = TimeLimit { each_statement: self.group_time(), is_shared: writes.len() > 1 };
         match self.commit_at_once(&writes, wait, (!may_run_long).then_some(limit)).await {
             Ok(results) => answer_each(writes, results),
-            Err(error) if !may_run_long && error.sqlstate() == Some("57014") => self.recover_from_slow(writes),
+            Err(error) if !may_run_long && error.why().is_cancellation() => self.recover_from_slow(writes),
             Err(error) => self.recover(writes, &error),
         }
     }

@@ -10,24 +10,21 @@ use super::Committer;
 use super::lane::GroupCommit;
 use super::queued::QueuedWrite;
 use super::queues::Group;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Cause, Error};
 use crate::write::Repeat;
 
 const PARTS: usize = 8;
 
 impl Committer {
     pub(super) fn recover(self: &Arc<Self>, group: Vec<QueuedWrite>, error: &Error) {
-        // As opposed to the pool being empty.
-        let is_held = error.kind() == ErrorKind::Busy && error.sqlstate().is_some();
-        let is_servers_verdict =
-            error.sqlstate().is_some() && !matches!(error.kind(), ErrorKind::Connection | ErrorKind::OutcomeUnknown);
-        if is_held && has_one_claim(&group) {
+        let cause = error.why();
+        if cause.is_lock_wait() && has_one_claim(&group) {
             let still_waiting = group.into_iter().filter_map(|queued| queued.unless_final(error.clone()));
             still_waiting.for_each(|(queued, _)| self.queue_by_claim(queued));
-        } else if error.sqlstate() == Some("GO003") && group.len() > 1 {
+        } else if cause == Cause::MayNotShare && group.len() > 1 {
             self.send_one_by_one(group);
-        } else if is_servers_verdict && group.len() > 1 {
-            self.split(group, is_held);
+        } else if cause.is_servers_verdict() && group.len() > 1 {
+            self.split(group, cause.is_lock_wait());
         } else {
             group.into_iter().for_each(|queued| self.retry(queued, error));
         }
@@ -65,8 +62,8 @@ impl Committer {
     }
 
     fn retry(self: &Arc<Self>, queued: QueuedWrite, error: &Error) {
-        let error = match error.kind() {
-            ErrorKind::OutcomeUnknown => error.clone().with_retryable(Repeat::of(&[&queued.write]).is_safe()),
+        let error = match error.why() {
+            Cause::CommitUnanswered => error.clone().with_retryable(Repeat::of(&[&queued.write]).is_safe()),
             _ => error.clone(),
         };
         if let Some((queued, pause)) = queued.unless_final(error) {

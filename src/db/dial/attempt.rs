@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
-use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, Error};
 
 use super::Connection;
 use super::host::Host;
+use crate::db::server_error::ServerError;
 use crate::db::tls::{self, Connector, Mode, TlsSettings};
+use crate::error::Cause;
 
 /// A kind of server.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,10 +72,14 @@ async fn log_in(mut config: Config, host: &Host, tls: &Arc<TlsSettings>) -> Resu
         _ => return Err(first),
     });
     // That the other way has no line in pg_hba.conf says less than a wrong password does.
-    let has_no_line = |error: &Error| error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
+    let has_no_line = |error: &Error| servers_cause(error) == Some(Cause::NotAdmitted);
     config.connect(connector).await.map_err(|second| if has_no_line(&second) { first } else { second })
 }
 
 pub(super) fn is_login_refused(error: &Error) -> bool {
-    error.code().is_some_and(|code| code.code().starts_with("28"))
+    servers_cause(error).is_some_and(Cause::is_login_refusal)
+}
+
+fn servers_cause(error: &Error) -> Option<Cause> {
+    error.as_db_error().map(|error| ServerError::from(error).cause())
 }

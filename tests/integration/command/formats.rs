@@ -116,7 +116,7 @@ async fn what_is_ambiguous_or_undecodable_names_its_line_and_cause() {
         (b"code:double\n1\n", "so it must be a string or an int"),
         (
             b"code;n:double\na;1,234\n",
-            "line 2: the value of \"n\" is no double: write it as -1234.5, or pass --decimal",
+            "line 2: the value of \"n\" is no double: write it as -1234.5, or say that its comma is",
         ),
         (b"code,n:double\na,NaN\n", "line 2: the value of \"n\" is no double"),
         (b"code,n:int\na,9223372036854775808\n", "line 2: the value of \"n\" is no int"),
@@ -132,6 +132,7 @@ async fn what_is_ambiguous_or_undecodable_names_its_line_and_cause() {
     for (file, expected) in cases {
         let stopped = load(&graph, towns(), file).await.expect_err(expected).to_string();
         assert!(stopped.contains(expected), "{expected:?} is not in {stopped:?}");
+        assert!(!stopped.contains("--"), "{stopped:?} names a flag");
     }
     assert_eq!(shell.vertices("Town").await, json!([{"code": "a", "name": "x\ny", "n": "1"}]));
 }

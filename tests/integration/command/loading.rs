@@ -166,3 +166,21 @@ async fn keys_keep_their_type_where_backslashes_in_strings_are_escapes() {
     assert_eq!(shell.vertices("Town").await, json!([{"code": 1, "name": "One"}]));
     shell.run("audit social").await.expect(0, "no faults");
 }
+
+#[tokio::test]
+async fn the_command_names_the_flag_that_may_mend_an_error() {
+    let shell = Shell::new().await;
+    let cases: [(&[u8], &str); 6] = [
+        (b"code\nZo\xeb\n", "(--encoding windows-1252)"),
+        (b"c\0o\0d\0e\0\n\0", "(--encoding utf-16le)"),
+        (b"code,a;code\n", "(--delimiter)"),
+        (b"id,word\n1,code\n2,x\n", "(--header-line 2)"),
+        (b"code,n:itn\n", "(--type \"n:itn:string\")"),
+        (b"code;n:double\na;1,234\n", "(--decimal-comma)"),
+    ];
+    for (file, flag) in cases {
+        shell.save("towns.csv", file);
+        shell.run(LOAD_TOWNS).await.expect(3, flag);
+    }
+    shell.run(&format!("{LOAD_TOWNS} --rejects bad.csv")).await.expect(1, "(--decimal-comma)");
+}

@@ -1,9 +1,12 @@
 //! The one error type.
 
+mod cause;
+
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::value::VertexKey;
+pub(crate) use cause::Cause;
 
 /// `Result` with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -59,6 +62,19 @@ impl ErrorKind {
             Self::Server => "server",
         }
     }
+
+    /// The cause of an error of this kind that is given none.
+    fn usual_cause(self) -> Cause {
+        match self {
+            Self::Busy => Cause::Congested,
+            Self::Conflict => Cause::LostRace,
+            Self::Connection => Cause::ConnectionLost,
+            Self::OutcomeUnknown => Cause::CommitUnanswered,
+            Self::Setup => Cause::Misconfigured,
+            Self::Server => Cause::Rejected,
+            _ => Cause::Refused,
+        }
+    }
 }
 
 /// Says what happened and what to do. It never shows a password or a property value.
@@ -68,11 +84,13 @@ pub struct Error(Arc<Details>);
 #[derive(Clone)]
 struct Details {
     kind: ErrorKind,
+    cause: Cause,
     message: String,
     retryable: bool,
     server: Option<ServerReport>,
     write_index: Option<usize>,
-    missing_endpoint: Option<VertexKey>,
+    /// What a higher layer adds for its callers, such as the key of a missing endpoint.
+    attachment: Option<Arc<dyn Any + Send + Sync>>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -87,13 +105,15 @@ pub(crate) struct ServerReport {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let cause = kind.usual_cause();
         Self(Arc::new(Details {
             kind,
+            cause,
             message: message.into(),
-            retryable: matches!(kind, ErrorKind::Busy | ErrorKind::Conflict | ErrorKind::Connection),
+            retryable: cause.may_pass(),
             server: None,
             write_index: None,
-            missing_endpoint: None,
+            attachment: None,
             source: None,
         }))
     }
@@ -129,6 +149,11 @@ impl Error {
         self.edit(|it| it.server = Some(report))
     }
 
+    /// Also says, by that cause, whether it is retryable.
+    pub(crate) fn with_cause(self, cause: Cause) -> Self {
+        self.edit(|it| (it.cause, it.retryable) = (cause, cause.may_pass()))
+    }
+
     pub(crate) fn with_retryable(self, retryable: bool) -> Self {
         self.edit(|it| it.retryable = retryable)
     }
@@ -137,8 +162,17 @@ impl Error {
         self.edit(|it| it.write_index = Some(index))
     }
 
-    pub(crate) fn with_missing_endpoint(self, key: VertexKey) -> Self {
-        self.edit(|it| it.missing_endpoint = Some(key))
+    pub(crate) fn with_attachment(self, attachment: impl Any + Send + Sync) -> Self {
+        self.edit(|it| it.attachment = Some(Arc::new(attachment)))
+    }
+
+    pub(crate) fn attachment<T: Any>(&self) -> Option<&T> {
+        self.0.attachment.as_ref()?.downcast_ref()
+    }
+
+    /// What retries and recoveries decide by.
+    pub(crate) fn why(&self) -> Cause {
+        self.0.cause
     }
 
     pub(crate) fn position(&self) -> Option<u32> {
@@ -175,11 +209,6 @@ impl Error {
     /// Which write of a batch was refused, counted from 0.
     pub fn write_index(&self) -> Option<usize> {
         self.0.write_index
-    }
-
-    /// The vertex that an edge needed, for [`ErrorKind::MissingEndpoint`].
-    pub fn missing_endpoint(&self) -> Option<&VertexKey> {
-        self.0.missing_endpoint.as_ref()
     }
 }
 
