@@ -11,6 +11,7 @@ mod finding;
 mod ids;
 mod mend_rows;
 mod repair;
+mod repaired;
 mod rows;
 mod scan;
 mod status;
@@ -21,7 +22,7 @@ pub use adopt::Adopted;
 pub use catalog::{Guard, LabelStatus};
 pub use doctor::Diagnosis;
 pub use finding::{Fault, Finding};
-pub use repair::Repaired;
+pub use repaired::Repaired;
 pub use status::Status;
 
 use crate::database::Database;

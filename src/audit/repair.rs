@@ -1,12 +1,10 @@
 //! Mending what an audit finds.
 
-use serde::Serialize;
-
 use super::adopt::finish_if_clean;
 use super::catalog::Catalog;
 use super::duplicates::{Converging, Duplicates};
 use super::mend_rows::RowMender;
-use super::{Admin, Fault, Finding};
+use super::{Admin, Fault, Finding, Repaired};
 use crate::error::{Cause, ErrorKind, Result};
 use crate::schema::table::{LabelTable, qualify};
 use crate::schema::{adoption, begin_ddl, commit_ddl, fit, rebuild, sequence, short_tries};
@@ -21,26 +19,6 @@ const OF_ROWS: &[Fault] = &[Fault::DanglingEdges, Fault::DuplicateKeys, Fault::D
 /// The faults after which a declared label's adoption must be finished.
 const OF_GUARD: &[Fault] =
     &[Fault::DuplicateKeys, Fault::DuplicateIds, Fault::AmbiguousIds, Fault::UnindexedRows, Fault::MissingIndex];
-
-/// What a repair did. The table `graph_once.repairs` holds each entity as it was before.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Repaired {
-    /// Vertices that were merged into an older one, and removed.
-    pub merged_vertices: u64,
-    /// Edges that were merged into an older one, and removed.
-    pub merged_edges: u64,
-    /// How often an edge was moved from a removed vertex to the kept one.
-    pub moved_edges: u64,
-    /// Dangling edges that were removed.
-    pub removed_edges: u64,
-    /// Vertices and edges that had another's id, and were given a new one.
-    pub renumbered: u64,
-    /// What an audit found beforehand.
-    pub found: Vec<Finding>,
-    /// What an audit finds now.
-    pub remaining: Vec<Finding>,
-}
 
 /// A label's table, and what the audit found in it.
 struct Audited<'a> {

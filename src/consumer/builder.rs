@@ -1,79 +1,19 @@
-//! A consumer's handler and settings.
+//! Making a consumer.
 
 use std::fmt;
 use std::time::Duration;
 
 use super::handler::{Face, Work, erase, erase_in_tx};
 use super::runtime::Runtime;
-use super::store::{Store, Subscription};
-use super::{Failure, Kind, Retry, Running, Step, TxHandler};
+use super::settings::Settings;
+use super::store::Store;
+use super::subscription::Subscription;
+use super::{Failure, Kind, Retry, Running, Start, Step, TxHandler};
 use crate::database::Engine;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::graph::{Graph, GraphTx};
 use crate::log::{Message, Topic};
 use crate::telemetry::Operation;
-
-const MAX_BATCH_SIZE: u16 = 10_000;
-const DAY: Duration = Duration::from_secs(86_400);
-
-/// Where a new or reset subscription starts. One that exists goes on from its cursors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
-    /// At the topic's first message. It is an error if the sweep has trimmed any.
-    Beginning,
-    /// At the oldest message that is still kept.
-    Oldest,
-    /// After everything that is committed now.
-    Now,
-}
-
-impl Start {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Beginning => "beginning",
-            Self::Oldest => "oldest",
-            Self::Now => "now",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    pub retry: Retry,
-    pub time_limit: Duration,
-    pub batch_size: u16,
-    pub lease: Duration,
-    pub poll_interval: Duration,
-    pub listens: bool,
-    pub keeps_dead_letters: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            retry: Retry::default(),
-            time_limit: Duration::from_secs(60),
-            batch_size: 1000,
-            lease: Duration::from_secs(15),
-            poll_interval: Duration::from_secs(1),
-            listens: true,
-            keeps_dead_letters: true,
-        }
-    }
-}
-
-impl Settings {
-    pub fn check(&self) -> Result<()> {
-        if !(1..=MAX_BATCH_SIZE).contains(&self.batch_size) {
-            return Err(Error::invalid("batch_size must be from 1 to 10,000"));
-        }
-        let times = [self.time_limit, self.lease, self.poll_interval];
-        if !times.iter().all(|time| (Duration::from_millis(1)..=DAY).contains(time)) {
-            return Err(Error::invalid("time_limit, lease and poll_interval must be from 1 millisecond to 24 hours"));
-        }
-        self.retry.check()
-    }
-}
 
 /// A worker or a projection that is ready to [`start`](Self::start). Making it does no I/O.
 ///
@@ -81,10 +21,10 @@ impl Settings {
 #[derive(Clone)]
 #[must_use = "a consumer does nothing until it is started"]
 pub struct Consumer {
-    pub(super) engine: Engine,
-    pub(super) subscription: Subscription,
-    pub(super) face: Face,
-    pub(super) settings: Settings,
+    engine: Engine,
+    subscription: Subscription,
+    face: Face,
+    settings: Settings,
 }
 
 impl Graph {
@@ -216,7 +156,12 @@ impl Consumer {
 
     /// Makes the subscription if it is missing, and consumes it in the background.
     pub async fn start(&self) -> Result<Running> {
-        Operation::start("subscribe", "").run(Runtime::join(self)).await.map(Runtime::spawn)
+        Operation::start("subscribe", "").run(self.join()).await.map(Runtime::spawn)
+    }
+
+    /// Subscribes and takes a first share of the partitions.
+    pub(crate) async fn join(&self) -> Result<Runtime> {
+        Runtime::join(&self.engine, &self.subscription, self.face.clone(), self.settings).await
     }
 
     /// Starts a worker of ours on a subscription that exists, and never makes one.

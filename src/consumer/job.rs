@@ -8,13 +8,12 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::Failure;
-use super::builder::Settings;
 use super::failure::Advice;
 use super::handler::guarded;
+use super::settings::Settings;
 use super::store::{Lease, Outcome, Progress, Span, Store};
 use crate::db::Call;
 use crate::error::Result;
-
 use crate::log::{Message, millis};
 use crate::telemetry::{count, measure};
 

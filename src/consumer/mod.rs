@@ -18,25 +18,27 @@ mod projection;
 mod retry;
 mod running;
 mod runtime;
+mod settings;
 mod status;
 mod store;
+mod subscription;
 mod worker;
 
-pub use builder::{Consumer, Start};
+pub use builder::Consumer;
 pub use failure::Failure;
 pub use handler::{Step, TxHandler};
 pub use manage::{Letters, Subscriptions};
 pub use retry::Retry;
 pub use running::{ConsumerState, Running};
-#[cfg(feature = "testing")]
-pub(crate) use runtime::Runtime;
 pub use status::{DeadLetter, Kind, State, Status};
+pub use subscription::Start;
 #[cfg(feature = "webhook")]
 pub(crate) use {
-    builder::Settings,
     failure::Advice,
     handler::{InTx, erase_in_tx, guarded},
-    store::{Subscription, as_refusal},
+    settings::Settings,
+    store::as_refusal,
+    subscription::Subscription,
 };
 
 #[cfg(doctest)]

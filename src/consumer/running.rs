@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 use tokio::sync::{oneshot, watch};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinError, JoinHandle};
 
-use super::runtime::task_died;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// What one consumer is doing. [`Status`](super::Status) speaks for the whole subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -79,4 +78,9 @@ impl Running {
         drop(self.shutdown);
         self.task.await.map_err(task_died)?
     }
+}
+
+pub(super) fn task_died(error: JoinError) -> Error {
+    let how = if error.is_panic() { "panicked" } else { "was cancelled with its runtime" };
+    Error::setup(format!("a consumer's task {how}: start the consumer again"))
 }

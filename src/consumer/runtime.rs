@@ -10,8 +10,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::handler::Face;
 use super::job::{Context, Job, Report, Stop};
+use super::running::task_died;
+use super::settings::Settings;
 use super::store::{Lease, Lot, Span, Store};
-use super::{Consumer, ConsumerState, Running, State, projection, worker};
+use super::subscription::Subscription;
+use super::{ConsumerState, Running, State, projection, worker};
+use crate::database::Engine;
 use crate::database::retry::Backoff;
 use crate::db::{Hint, Hints};
 use crate::error::{Cause, Error, Result};
@@ -45,13 +49,16 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    /// Subscribes and takes a first share of the partitions.
-    pub async fn join(consumer: &Consumer) -> Result<Self> {
-        let Consumer { engine, subscription, face, settings } = consumer.clone();
+    pub(super) async fn join(
+        engine: &Engine,
+        subscription: &Subscription,
+        face: Face,
+        settings: Settings,
+    ) -> Result<Self> {
         settings.check()?;
-        let store = Store::open(&engine, &subscription).await?;
+        let store = Store::open(engine, subscription).await?;
         let mut runtime = Self {
-            context: Arc::new(Context { name: subscription.name, store, settings }),
+            context: Arc::new(Context { name: subscription.name.clone(), store, settings }),
             face,
             state: watch::Sender::new(ConsumerState::Stopped),
             leases: BTreeMap::new(),
@@ -302,9 +309,4 @@ async fn next_hint(hints: &mut Option<Hints>) -> Hint {
         Some(hints) => hints.next().await,
         None => std::future::pending().await,
     }
-}
-
-pub(super) fn task_died(error: JoinError) -> Error {
-    let how = if error.is_panic() { "panicked" } else { "was cancelled with its runtime" };
-    Error::setup(format!("a consumer's task {how}: start the consumer again"))
 }

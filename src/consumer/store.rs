@@ -6,39 +6,16 @@ use std::time::Duration;
 
 use postgres_types::Type;
 
-use super::{Kind, Start, State};
+use super::State;
+use super::subscription::Subscription;
 use crate::database::Engine;
 use crate::db::{Call, Rows, Step};
 use crate::error::{Cause, Error, Result};
 use crate::log::{Message, Partition, millis};
-use crate::value::{Digest, name};
+use crate::value::Digest;
 
 /// About the most payload that a consumer holds, beyond one message for each partition.
 const MEMORY_BYTES: usize = 32 << 20;
-
-/// What a program asks of a subscription.
-#[derive(Clone, Debug)]
-pub(crate) struct Subscription {
-    pub name: Arc<str>,
-    pub kind: Kind,
-    pub topics: Vec<String>,
-    pub graph: Option<Digest>,
-    /// `None` where a missing subscription is not to be made.
-    pub start: Option<Start>,
-}
-
-impl Subscription {
-    /// `sql` with the arguments of `graph_once.subscribe` bound.
-    pub fn call(&self, sql: &'static str) -> Result<Call> {
-        name::check_id("a subscription's name", &self.name)?;
-        Ok(Call::new(sql)
-            .bind(Type::TEXT, &*self.name)
-            .bind(Type::TEXT, self.kind.as_str())
-            .bind(Type::TEXT_ARRAY, &self.topics)
-            .bind(Type::UUID, self.graph)
-            .bind(Type::TEXT, self.start.map(Start::as_str)))
-    }
-}
 
 /// The right to move one cursor, until its fence rises.
 #[derive(Clone, Copy, Debug, PartialEq)]

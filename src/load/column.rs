@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde_json::{Number, Value};
 
 use super::Hint;
-use super::json_lines::parse_exactly;
+use super::exact_json::parse_exactly;
 use crate::error::{Error, Result};
 
 /// What a column's cells are stored as. It parses from the names that a header uses after a colon.

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use super::cells::{Split, Splitter};
 use super::column::position;
 use super::lines::Lines;
+use super::options::Format;
 use super::report::Stop;
-use super::source::SEARCHED_LINES;
-use super::{ColumnType, Format, Hint};
+use super::row::SEARCHED_LINES;
+use super::{ColumnType, Hint};
 use crate::error::{Error, Result};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::ColumnType;
+use super::options::{KeyedBy, Target};
 use super::source::Source;
-use super::{ColumnType, KeyedBy, Target};
 use crate::db::{Call, Template};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
+use crate::schema::declared::Declared;
 use crate::schema::index::{has_usable_key, key_parts, key_text};
-use crate::schema::label::Declared;
 use crate::value::{EdgeLabel, Label, Shape, VertexLabel};
 use crate::write::{Keep, Write};
 

@@ -1,5 +1,6 @@
 //! Reads on a thread, writes several batches at once, and commits them in the file's order.
 
+use std::io;
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -9,9 +10,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::keys::Mapper;
 use super::lines::Input;
+use super::options::{Format, Target};
 use super::report::Stop;
 use super::source::Source;
-use super::{Load, Loaded, Refused};
+use super::{Loaded, Refused};
 use crate::error::{Error, Result};
 use crate::graph::{Graph, GraphTx};
 use crate::write::{Batch, Outcome};
@@ -29,15 +31,24 @@ struct Chunk {
     stop: Option<Stop>,
 }
 
+pub(super) type SetAside<'a> = Box<dyn FnMut(Refused<'_>) -> io::Result<()> + Send + 'a>;
+
 type Outcomes = Vec<Result<Outcome>>;
 
-pub(super) async fn run(load: Load<'_>, graph: &Graph, input: Input, loaded: &mut Loaded) -> Result<(), Stop> {
-    let Load { target, format, connections, mut set_aside } = load;
+pub(super) async fn run(
+    graph: &Graph,
+    input: Input,
+    format: Format,
+    target: &Target,
+    connections: usize,
+    mut set_aside: Option<SetAside<'_>>,
+    loaded: &mut Loaded,
+) -> Result<(), Stop> {
     let key_columns = target.key_columns();
     let mut source = on_thread(move || Source::open(input, format, &key_columns)).await??;
     let (header_line, header) = source.header().unzip();
     loaded.header_line = header_line;
-    let mapper = Mapper::new(graph, &target, &mut source).await?;
+    let mapper = Mapper::new(graph, target, &mut source).await?;
 
     let (sender, mut receiver) = mpsc::channel(1);
     let reading = on_thread(move || read_chunks(source, mapper, &sender));

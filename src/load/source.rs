@@ -1,24 +1,13 @@
 //! The rows of the input, in either format.
 
-use serde_json::{Map, Value};
-
 use super::json_lines::JsonLines;
 use super::lines::{Input, Lines};
+use super::options::Format;
 use super::report::Stop;
+use super::row::Row;
 use super::table::Table;
-use super::{ColumnType, Format, Hint};
+use super::{ColumnType, Hint};
 use crate::error::{Error, Result};
-
-/// How far down the key columns are looked for.
-pub(super) const SEARCHED_LINES: usize = 100;
-
-pub(super) struct Row {
-    pub line: u64,
-    /// As the input has it.
-    pub text: String,
-    /// Columns that an option names are spelt as it does.
-    pub fields: Result<Map<String, Value>>,
-}
 
 pub(super) enum Source {
     Table(Table),

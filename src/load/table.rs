@@ -2,12 +2,13 @@
 
 use serde_json::{Map, Value};
 
+use super::ColumnType;
 use super::cells::{MAX_CELLS, Split, Splitter};
 use super::header::{Column, Header};
 use super::lines::{Line, Lines, too_long};
+use super::options::Format;
 use super::report::Stop;
-use super::source::{Row, SEARCHED_LINES};
-use super::{ColumnType, Format};
+use super::row::{Row, SEARCHED_LINES};
 use crate::error::{Error, Result};
 use crate::value::MAX_VALUE_BYTES;
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::declared::Declared;
 use super::fit::{self, Ids};
 use super::index::{Index, has_usable_key};
-use super::label::{self, Declaration, Declared, Start};
+use super::label::{self, Declaration, Start};
 use super::table::LabelTable;
 use super::{heap, rebuild};
 use crate::db::{Call, Db};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
+use super::declared::Declared;
 use super::index::{endpoint_pair, key_text};
-use super::label::Declared;
 use super::stamp::{Installed, Owner};
 use crate::db::{Call, Session, Template};
 use crate::error::Result;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use postgres_types::Type;
 
+use super::ddl::{begin_ddl, commit_ddl, despite_races};
+use super::functions;
 use super::stamp::Owner;
-use super::{begin_ddl, commit_ddl, despite_races, functions};
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::{GraphId, name};

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use postgres_types::Type;
-use tokio_postgres::Row;
 
+use super::ddl::{begin_ddl, commit_ddl, despite_races};
+use super::declared::Declared;
 use super::index::Index;
 use super::loaded::check_indexed_to_the_end;
 use super::server::Server;
 use super::stamp::Owner;
 use super::table::LabelTable;
-use super::{begin_ddl, commit_ddl, despite_races, fit, functions, short_tries};
+use super::{fit, functions, short_tries};
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::name::{self, quote_identifier, quote_literal};
@@ -57,45 +58,6 @@ impl Declaration {
             self.shape.as_str(),
             self.key_names
         )))
-    }
-}
-
-/// What the database holds of a label.
-pub(crate) struct Declared {
-    pub label: Arc<Label>,
-    pub is_adopting: bool,
-    pub has_change_events: bool,
-}
-
-impl Declared {
-    /// The graph's live labels, or only the one called `name`.
-    pub async fn list(session: &mut Session<'_>, graph: &Arc<GraphId>, name: Option<&str>) -> Result<Vec<Self>> {
-        let call = Call::new(
-            "SELECT * FROM graph_once.live_labels WHERE graph = $1 AND ($2 IS NULL OR name = $2) ORDER BY id",
-        );
-        let rows = session.call(&call.bind(Type::UUID, graph.id).bind(Type::TEXT, name)).await?;
-        rows.0.iter().map(|row| Self::from_row(graph, row)).collect()
-    }
-
-    pub async fn find(db: &Arc<Db>, graph: &Arc<GraphId>, name: &str) -> Result<Option<Self>> {
-        Ok(Self::list(&mut db.session().await?, graph, Some(name)).await?.pop())
-    }
-
-    fn from_row(graph: &Arc<GraphId>, row: &Row) -> Result<Self> {
-        let shape: &str = row.try_get("shape")?;
-        let shape = [Shape::Edge, Shape::UndirectedEdge].into_iter().find(|it| it.as_str() == shape);
-        let label = Label {
-            graph: graph.clone(),
-            id: row.try_get("id")?,
-            name: row.try_get::<_, &str>("name")?.into(),
-            shape: shape.unwrap_or(Shape::Vertex),
-            key_names: row.try_get("key_names")?,
-        };
-        Ok(Self {
-            label: Arc::new(label),
-            is_adopting: row.try_get("adopting")?,
-            has_change_events: row.try_get("change_events")?,
-        })
     }
 }
 

@@ -4,12 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use postgres_types::Type;
 
+use super::ddl::{begin_ddl, commit_ddl, despite_races, lock_ddl};
+use super::declared::Declared;
 use super::fit::{Ids, fit};
 use super::functions::{self, Outdated};
-use super::label::Declared;
 use super::server::{Mismatch, Server, Survey};
 use super::stamp::Owner;
-use super::{begin_ddl, commit_ddl, despite_races, lock_ddl};
 use crate::db::{Call, Db, Session};
 use crate::error::{Cause, Error, ErrorKind, Result};
 

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
+use super::login::{random_password, with_setting};
 use super::{Image, TestServer, variable};
 use crate::database::Database;
-use crate::db::url::syntax::is_url;
 use crate::error::{Error, Result};
-use crate::value::Digest;
 
 /// An empty database with AGE, owned by a plain role of its own. Both go when this is dropped.
 ///
@@ -115,21 +114,4 @@ async fn run(url: &str, statements: &[&str]) -> Result<()> {
         session.script(statement).await?;
     }
     Ok(())
-}
-
-/// A later setting overrides an earlier one, in both forms of connection string.
-pub(super) fn with_setting(url: &str, name: &str, value: &str) -> String {
-    let separator = match is_url(url) {
-        true if url.contains('?') => '&',
-        true => '?',
-        false => ' ',
-    };
-    format!("{url}{separator}{name}={value}")
-}
-
-/// From the system, since a test may have seeded the thread's generator.
-pub(super) fn random_password() -> Result<String> {
-    let mut bytes = [0; 16];
-    let filled = openssl::rand::rand_bytes(&mut bytes);
-    filled.map(|()| Digest(bytes).hex()).map_err(|_| Error::setup("the system gave no random bytes"))
 }

@@ -1,6 +1,6 @@
 //! Consuming on demand.
 
-use crate::consumer::{Consumer, Runtime};
+use crate::consumer::Consumer;
 use crate::error::Result;
 
 /// Handles everything that is committed for the subscription, and returns how many messages that was.
@@ -24,5 +24,5 @@ use crate::error::Result;
 /// # Ok(()) }
 /// ```
 pub async fn drain(consumer: &Consumer) -> Result<u64> {
-    Runtime::join(consumer).await?.drain().await
+    consumer.join().await?.drain().await
 }

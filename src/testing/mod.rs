@@ -19,6 +19,7 @@
 mod database;
 mod drain;
 mod image;
+mod login;
 mod server;
 
 pub use database::TestDatabase;

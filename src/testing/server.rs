@@ -7,7 +7,7 @@ use testcontainers::bollard::models::PortBinding;
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{GenericImage, ImageExt};
 
-use super::database::{random_password, with_setting};
+use super::login::{random_password, with_setting};
 use super::{Image, variable};
 use crate::database::Database;
 use crate::db::Call;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Digest, GraphId, Label, Shape, encode_value, to_json};
+use super::{Digest, EdgeLabel, GraphId, Label, Shape, VertexLabel, encode_value, to_json};
 use crate::error::{Error, Result};
 
 const MAX_KEY_BYTES: usize = 2000;
@@ -26,13 +26,13 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    pub(super) fn vertex(label: &Arc<Label>, values: &impl Serialize) -> Result<Arc<Self>> {
+    fn vertex(label: &Arc<Label>, values: &impl Serialize) -> Result<Arc<Self>> {
         let (values, text) = key_values(label, values)?;
         let claim = Digest::of(&[&label.id.to_be_bytes(), text.as_bytes()]);
         Ok(Arc::new(Self { label: label.clone(), values, text, claim, endpoints: None }))
     }
 
-    pub(super) fn edge(label: &Arc<Label>, from: &Key, to: &Key, values: &impl Serialize) -> Result<Arc<Self>> {
+    fn edge(label: &Arc<Label>, from: &Key, to: &Key, values: &impl Serialize) -> Result<Arc<Self>> {
         let mut endpoints = [from.identity_in(&label.graph)?.clone(), to.identity_in(&label.graph)?.clone()];
         let mut claims = [endpoints[0].claim, endpoints[1].claim];
         if label.shape == Shape::UndirectedEdge {
@@ -107,11 +107,11 @@ fn key_values(label: &Label, values: &impl Serialize) -> Result<(Vec<Value>, Str
 #[derive(Clone)]
 pub struct Key(pub(crate) Result<Arc<Identity>>);
 
-/// The key of a vertex, from [`VertexLabel::key`](crate::VertexLabel::key).
+/// The key of a vertex, from [`VertexLabel::key`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct VertexKey(pub(crate) Key);
 
-/// The key of an edge, from [`EdgeLabel::key`](crate::EdgeLabel::key).
+/// The key of an edge, from [`EdgeLabel::key`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EdgeKey(pub(crate) Key);
 
@@ -141,15 +141,25 @@ impl Key {
     }
 }
 
-impl Label {
-    pub(crate) fn check_graph(&self, graph: &GraphId) -> Result<()> {
-        if self.graph.id != graph.id {
-            return Err(Error::invalid(format!(
-                "this {} label was declared on another graph ({:?}): declare it on {:?} and make the key from that",
-                self.name, self.graph.name, graph.name
-            )));
-        }
-        Ok(())
+impl VertexLabel {
+    /// The key of one vertex.
+    ///
+    /// `values` is a string or an integer, a tuple or list of them in the declared order, or an
+    /// object that has the key properties. A bad key is reported by the call that uses it.
+    pub fn key(&self, values: impl Serialize) -> VertexKey {
+        VertexKey(Key(Identity::vertex(&self.0, &values)))
+    }
+}
+
+impl EdgeLabel {
+    /// The key of the one edge from `from` to `to`.
+    pub fn key(&self, from: &VertexKey, to: &VertexKey) -> EdgeKey {
+        self.key_with(from, to, [(); 0])
+    }
+
+    /// The key of an edge whose label has key properties. `values` is as for [`VertexLabel::key`].
+    pub fn key_with(&self, from: &VertexKey, to: &VertexKey, values: impl Serialize) -> EdgeKey {
+        EdgeKey(Key(Identity::edge(&self.0, from, to, &values)))
     }
 }
 

@@ -1,12 +1,11 @@
-//! Declared labels, which make keys.
+//! Declared graphs and labels.
 
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
-
+use super::Digest;
 use super::name::quote_identifier;
-use super::{Digest, EdgeKey, Identity, Key, VertexKey};
+use crate::error::{Error, Result};
 
 /// One life of a graph. A graph that is dropped and made again gets another id.
 #[derive(Debug, PartialEq)]
@@ -65,6 +64,16 @@ pub(crate) struct Label {
 }
 
 impl Label {
+    pub fn check_graph(&self, graph: &GraphId) -> Result<()> {
+        if self.graph.id != graph.id {
+            return Err(Error::invalid(format!(
+                "this {} label was declared on another graph ({:?}): declare it on {:?} and make the key from that",
+                self.name, self.graph.name, graph.name
+            )));
+        }
+        Ok(())
+    }
+
     pub fn table(&self) -> String {
         self.graph.qualify(&self.name)
     }
@@ -87,28 +96,6 @@ pub struct VertexLabel(pub(crate) Arc<Label>);
 /// A declared edge label, from [`Graph::edge_label`](crate::Graph::edge_label). Cheap to clone.
 #[derive(Clone)]
 pub struct EdgeLabel(pub(crate) Arc<Label>);
-
-impl VertexLabel {
-    /// The key of one vertex.
-    ///
-    /// `values` is a string or an integer, a tuple or list of them in the declared order, or an
-    /// object that has the key properties. A bad key is reported by the call that uses it.
-    pub fn key(&self, values: impl Serialize) -> VertexKey {
-        VertexKey(Key(Identity::vertex(&self.0, &values)))
-    }
-}
-
-impl EdgeLabel {
-    /// The key of the one edge from `from` to `to`.
-    pub fn key(&self, from: &VertexKey, to: &VertexKey) -> EdgeKey {
-        self.key_with(from, to, [(); 0])
-    }
-
-    /// The key of an edge whose label has key properties. `values` is as for [`VertexLabel::key`].
-    pub fn key_with(&self, from: &VertexKey, to: &VertexKey, values: impl Serialize) -> EdgeKey {
-        EdgeKey(Key(Identity::edge(&self.0, from, to, &values)))
-    }
-}
 
 macro_rules! label_methods {
     ($($type:ident)*) => {$(

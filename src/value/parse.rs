@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::{Agtype, Edge, Numeric, Properties, Vertex};
 use crate::error::{Error, Result};
 
@@ -16,6 +18,15 @@ pub(super) fn parse(text: &str) -> Result<Agtype> {
         return Err(parser.expected("the end"));
     }
     Ok(value)
+}
+
+impl Properties {
+    pub(crate) fn from_agtype(value: Agtype) -> Result<Self> {
+        match value.into_json() {
+            Value::Object(map) => Ok(map.into()),
+            _ => Err(Error::decode("an entity's properties are not a map")),
+        }
+    }
 }
 
 struct Parser<'a> {

@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::{Agtype, from_json};
-use crate::error::{Error, Result};
+use super::from_json;
+use crate::error::Result;
 
 /// A JSON object. Indexing by an absent name gives null, and `Debug` shows only the names.
 ///
-/// What JSON cannot hold and another client stored reads as [`Agtype::into_json`] describes.
+/// What JSON cannot hold and another client stored reads as [`Agtype::into_json`](crate::Agtype::into_json) describes.
 ///
 /// ```
 /// use graph_once::Properties;
@@ -30,13 +30,6 @@ impl Properties {
     /// Reads the properties as your own type.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         from_json(&*self.0)
-    }
-
-    pub(crate) fn from_agtype(value: Agtype) -> Result<Self> {
-        match value.into_json() {
-            Value::Object(map) => Ok(map.into()),
-            _ => Err(Error::decode("an entity's properties are not a map")),
-        }
     }
 }
 
