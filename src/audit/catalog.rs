@@ -47,7 +47,7 @@ pub struct LabelStatus {
     pub has_change_events: bool,
 }
 
-pub(super) struct Table {
+pub(super) struct CatalogTable {
     pub graph: String,
     pub name: String,
     pub declared: Option<Declared>,
@@ -60,7 +60,7 @@ pub(super) struct Table {
 }
 
 /// The tables of one graph or of all, vertices before edges.
-pub(super) struct Catalog(pub Vec<Table>);
+pub(super) struct Catalog(pub Vec<CatalogTable>);
 
 impl Catalog {
     pub async fn read(session: &mut Session<'_>, graph: Option<&str>) -> Result<Self> {
@@ -70,7 +70,7 @@ impl Catalog {
         let call = Call::new(include_str!("../../sql/statements/label_tables.sql")).bind(Type::TEXT, graph);
         let mut catalog = Self(Vec::new());
         for row in session.call(&call).await?.0 {
-            catalog.0.push(Table {
+            catalog.0.push(CatalogTable {
                 graph: row.try_get("graph")?,
                 name: row.try_get("label")?,
                 declared: None,
@@ -98,7 +98,7 @@ impl Catalog {
     }
 
     pub fn labels(&self) -> Vec<LabelStatus> {
-        self.0.iter().filter(|table| !table.is_parent).map(Table::status).collect()
+        self.0.iter().filter(|table| !table.is_parent).map(CatalogTable::status).collect()
     }
 
     /// Each table in full, with its label if that is declared.
@@ -132,7 +132,7 @@ impl Catalog {
     }
 }
 
-async fn add_declarations(session: &mut Session<'_>, tables: &mut [Table]) -> Result<()> {
+async fn add_declarations(session: &mut Session<'_>, tables: &mut [CatalogTable]) -> Result<()> {
     let Some(graph) = schema::find_graph(session, &tables[0].graph).await? else { return Ok(()) };
     for declared in Declared::list(session, &graph, None).await? {
         if let Some(table) = tables.iter_mut().find(|table| table.name == *declared.label.name) {
@@ -142,7 +142,7 @@ async fn add_declarations(session: &mut Session<'_>, tables: &mut [Table]) -> Re
     Ok(())
 }
 
-impl Table {
+impl CatalogTable {
     async fn in_full(&self, session: &mut Session<'_>) -> Result<LabelTable> {
         LabelTable::get(session, &self.graph, &self.name, self.is_edge).await
     }

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::handler::{Face, Work, erase, erase_in_tx};
-use super::runtime::Runtime;
-use super::settings::Settings;
+use super::dispatcher::Dispatcher;
+use super::handler::{Handler, WorkerHandler, erase, erase_in_tx};
+use super::settings::ConsumerSettings;
 use super::store::Store;
 use super::subscription::Subscription;
 use super::{Failure, Kind, Retry, Running, Start, Step, TxHandler};
@@ -23,8 +23,8 @@ use crate::telemetry::Operation;
 pub struct Consumer {
     engine: Engine,
     subscription: Subscription,
-    face: Face,
-    settings: Settings,
+    handler: Handler,
+    settings: ConsumerSettings,
 }
 
 impl Graph {
@@ -49,7 +49,7 @@ impl Graph {
         F: FnOnce(Message) -> R + Clone + Send + Sync + 'static,
         R: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.consumer(name, topic, start, Face::Worker(Work::Messages(erase(handler))))
+        self.consumer(name, topic, start, Handler::Worker(WorkerHandler::Messages(erase(handler))))
     }
 
     /// Like [`worker`](Self::worker), where each payload is a list of steps. Any other payload is one step.
@@ -60,7 +60,7 @@ impl Graph {
         F: FnOnce(Step) -> R + Clone + Send + Sync + 'static,
         R: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.consumer(name, topic, start, Face::Worker(Work::Steps(erase(handler))))
+        self.consumer(name, topic, start, Handler::Worker(WorkerHandler::Steps(erase(handler))))
     }
 
     /// A projection of the subscription `name`, whose writes through the transaction apply exactly once.
@@ -88,17 +88,17 @@ impl Graph {
         F: for<'a, 't> AsyncFnOnce(&'a mut GraphTx<'t>, &'a [Message]) -> Result<(), Failure>,
         F: for<'a, 't> TxHandler<&'a mut GraphTx<'t>, &'a [Message]> + Clone + Send + Sync + 'static,
     {
-        self.consumer(name, topic, start, Face::Projection(self.clone(), erase_in_tx(handler))).dead_letters(false)
+        self.consumer(name, topic, start, Handler::Projection(self.clone(), erase_in_tx(handler))).dead_letters(false)
     }
 
-    fn consumer(&self, name: &str, topic: &Topic, start: Start, face: Face) -> Consumer {
-        let (kind, graph) = match face {
-            Face::Worker(_) => (Kind::Worker, None),
-            Face::Projection(..) => (Kind::Projection, Some(self.id.id)),
+    fn consumer(&self, name: &str, topic: &Topic, start: Start, handler: Handler) -> Consumer {
+        let (kind, graph) = match handler {
+            Handler::Worker(_) => (Kind::Worker, None),
+            Handler::Projection(..) => (Kind::Projection, Some(self.id.id)),
         };
         let subscription =
             Subscription { name: name.into(), kind, topics: vec![topic.name().into()], graph, start: Some(start) };
-        Consumer { engine: self.engine().clone(), subscription, face, settings: Settings::default() }
+        Consumer { engine: self.engine().clone(), subscription, handler, settings: ConsumerSettings::default() }
     }
 }
 
@@ -156,12 +156,12 @@ impl Consumer {
 
     /// Makes the subscription if it is missing, and consumes it in the background.
     pub async fn start(&self) -> Result<Running> {
-        Operation::start("subscribe", "").run(self.join()).await.map(Runtime::spawn)
+        Operation::start("subscribe", "").run(self.join()).await.map(Dispatcher::spawn)
     }
 
     /// Subscribes and takes a first share of the partitions.
-    pub(crate) async fn join(&self) -> Result<Runtime> {
-        Runtime::join(&self.engine, &self.subscription, self.face.clone(), self.settings).await
+    pub(crate) async fn join(&self) -> Result<Dispatcher> {
+        Dispatcher::join(&self.engine, &self.subscription, self.handler.clone(), self.settings).await
     }
 
     /// Starts a worker of ours on a subscription that exists, and never makes one.
@@ -169,10 +169,12 @@ impl Consumer {
     pub(crate) async fn start_built_in<R: Future<Output = Result<(), Failure>> + Send + 'static>(
         engine: Engine,
         subscription: Subscription,
-        settings: Settings,
+        settings: ConsumerSettings,
         handler: impl FnOnce(Message) -> R + Clone + Send + Sync + 'static,
     ) -> Result<Running> {
-        Self { engine, subscription, face: Face::Worker(Work::Messages(erase(handler))), settings }.start().await
+        Self { engine, subscription, handler: Handler::Worker(WorkerHandler::Messages(erase(handler))), settings }
+            .start()
+            .await
     }
 }
 

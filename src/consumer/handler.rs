@@ -1,4 +1,4 @@
-//! The user's closures, with their types erased so that there is one runtime.
+//! The user's closures, with their types erased so that there is one dispatcher.
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -18,19 +18,19 @@ use crate::log::Message;
 use crate::value::from_json;
 
 pub(crate) type Handled<'a> = BoxFuture<'a, Result<(), Failure>>;
-pub(crate) type Handler<I> = Arc<dyn Fn(I) -> Handled<'static> + Send + Sync>;
-pub(crate) type InTx<I> = Arc<dyn for<'a, 't> Fn(&'a mut GraphTx<'t>, &'a I) -> Handled<'a> + Send + Sync>;
+pub(crate) type BoxedHandler<I> = Arc<dyn Fn(I) -> Handled<'static> + Send + Sync>;
+pub(crate) type BoxedTxHandler<I> = Arc<dyn for<'a, 't> Fn(&'a mut GraphTx<'t>, &'a I) -> Handled<'a> + Send + Sync>;
 
 #[derive(Clone)]
-pub(super) enum Face {
-    Worker(Work),
-    Projection(Graph, InTx<[Message]>),
+pub(super) enum Handler {
+    Worker(WorkerHandler),
+    Projection(Graph, BoxedTxHandler<[Message]>),
 }
 
 #[derive(Clone)]
-pub(super) enum Work {
-    Messages(Handler<Message>),
-    Steps(Handler<Step>),
+pub(super) enum WorkerHandler {
+    Messages(BoxedHandler<Message>),
+    Steps(BoxedHandler<Step>),
 }
 
 /// Says that the future of an `async |tx, input| { … }` closure is `Send`, which `AsyncFnOnce` cannot.
@@ -45,7 +45,7 @@ impl<T, I, F: FnOnce(T, I) -> R, R: Future<Output = Result<(), Failure>> + Send>
     type Future = R;
 }
 
-pub(super) fn erase<I, R>(handler: impl FnOnce(I) -> R + Clone + Send + Sync + 'static) -> Handler<I>
+pub(super) fn erase<I, R>(handler: impl FnOnce(I) -> R + Clone + Send + Sync + 'static) -> BoxedHandler<I>
 where
     R: Future<Output = Result<(), Failure>> + Send + 'static,
 {
@@ -54,7 +54,7 @@ where
 
 pub(crate) fn erase_in_tx<I: ?Sized + 'static>(
     handler: impl for<'a, 't> TxHandler<&'a mut GraphTx<'t>, &'a I> + Clone + Send + Sync + 'static,
-) -> InTx<I> {
+) -> BoxedTxHandler<I> {
     Arc::new(move |tx, input| Box::pin(handler.clone()(tx, input)))
 }
 

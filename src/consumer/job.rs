@@ -10,8 +10,8 @@ use tracing::Instrument;
 use super::Failure;
 use super::failure::Advice;
 use super::handler::guarded;
-use super::settings::Settings;
-use super::store::{Lease, Outcome, Progress, Span, Store};
+use super::settings::ConsumerSettings;
+use super::store::{HandledRange, Lease, Progress, Settlement, Store};
 use crate::db::Call;
 use crate::error::Result;
 use crate::log::{Message, millis};
@@ -24,14 +24,14 @@ const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct Context {
     pub name: Arc<str>,
     pub store: Store,
-    pub settings: Settings,
+    pub settings: ConsumerSettings,
 }
 
 /// Asks a job to end after the call of the handler that is under way.
 #[derive(Clone, Default)]
-pub(super) struct Stop(Arc<AtomicBool>);
+pub(super) struct StopSignal(Arc<AtomicBool>);
 
-impl Stop {
+impl StopSignal {
     pub fn ask(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -41,13 +41,13 @@ impl Stop {
     }
 }
 
-/// What a job leaves to the runtime.
+/// What a job leaves to the dispatcher.
 #[derive(Default)]
 pub(super) struct Report {
     /// How many messages it handled.
     pub handled: u64,
     /// Those that the cursor has yet to pass.
-    pub unsaved: Option<Span>,
+    pub unsaved: Option<HandledRange>,
     /// When a failed message is due again.
     pub retry_at: Vec<Instant>,
     /// A lease was lost or the subscription stopped.
@@ -56,10 +56,10 @@ pub(super) struct Report {
     pub outage: Option<Failure>,
 }
 
-/// The handling of some lots, in a task of its own.
+/// The handling of some pages, in a task of its own.
 pub(super) struct Job {
     pub context: Arc<Context>,
-    pub stop: Stop,
+    pub stop: StopSignal,
     pub report: Report,
 }
 
@@ -117,13 +117,13 @@ impl Job {
                 self.report.outage = Some(failure);
                 return false;
             }
-            (Advice::Halt, _) => Outcome::Halted,
-            (Advice::Pause, _) => Outcome::Paused,
+            (Advice::Halt, _) => Settlement::Halted,
+            (Advice::Pause, _) => Settlement::Paused,
             // A dead letter gets one try, so that it holds up nothing newer.
-            _ if at.letter.is_some() => Outcome::Dead,
-            (_, Some(pause)) => Outcome::Retry(Duration::from_millis(millis(pause).unsigned_abs())),
-            (_, None) if context.settings.keeps_dead_letters => Outcome::Dead,
-            (_, None) => Outcome::Halted,
+            _ if at.letter.is_some() => Settlement::Dead,
+            (_, Some(pause)) => Settlement::Retry(Duration::from_millis(millis(pause).unsigned_abs())),
+            (_, None) if context.settings.keeps_dead_letters => Settlement::Dead,
+            (_, None) => Settlement::Halted,
         };
         at.spent += outcome.pause().unwrap_or_default();
         if !self.record(&context.store.settle(lease, message, at, outcome, Some(&failure.text))).await {
@@ -136,8 +136,8 @@ impl Job {
         );
         count!("graph_once_messages_total", 1, "subscription" => context.name.clone(), "outcome" => outcome.as_str());
         self.report.retry_at.extend(outcome.pause().map(|pause| Instant::now() + pause));
-        self.report.needs_renewal |= matches!(outcome, Outcome::Halted | Outcome::Paused);
-        matches!(outcome, Outcome::Dead)
+        self.report.needs_renewal |= matches!(outcome, Settlement::Halted | Settlement::Paused);
+        matches!(outcome, Settlement::Dead)
     }
 
     /// Whether nothing has told it to end.

@@ -1,6 +1,6 @@
 //! Workers and projections, which read the [`log`](crate::log), and the calls that manage them.
 //!
-//! | face | made by | guarantee |
+//! | consumer | made by | guarantee |
 //! | --- | --- | --- |
 //! | worker | [`Graph::worker`], [`Graph::step_worker`] | at least once, for effects outside the database |
 //! | projection | [`Graph::projection`] | exactly once: the cursor commits with the writes |
@@ -10,6 +10,7 @@
 //! [`Graph::projection`]: crate::Graph::projection
 
 mod builder;
+mod dispatcher;
 mod failure;
 mod handler;
 mod job;
@@ -17,7 +18,6 @@ mod manage;
 mod projection;
 mod retry;
 mod running;
-mod runtime;
 mod settings;
 mod status;
 mod store;
@@ -35,8 +35,8 @@ pub use subscription::Start;
 #[cfg(feature = "webhook")]
 pub(crate) use {
     failure::Advice,
-    handler::{InTx, erase_in_tx, guarded},
-    settings::Settings,
+    handler::{BoxedTxHandler, erase_in_tx, guarded},
+    settings::ConsumerSettings,
     store::as_refusal,
     subscription::Subscription,
 };

@@ -1,4 +1,4 @@
-//! The projection's face: batches whose writes commit with their cursors.
+//! A projection's job: batches whose writes commit with their cursors.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -7,29 +7,34 @@ use postgres_types::Type;
 
 use super::Failure;
 use super::failure::Advice;
-use super::handler::InTx;
+use super::handler::BoxedTxHandler;
 use super::job::{Job, Report};
-use super::store::{Lot, Outcome, Span};
+use super::store::{HandledRange, Page, Settlement};
 use crate::db::{Call, wait_millis};
 use crate::graph::Graph;
 use crate::log::Message;
 
-pub(super) async fn project(mut job: Job, graph: Graph, handler: InTx<[Message]>, lots: Vec<Lot>) -> Report {
+pub(super) async fn project(
+    mut job: Job,
+    graph: Graph,
+    handler: BoxedTxHandler<[Message]>,
+    pages: Vec<Page>,
+) -> Report {
     // A message that has failed before runs alone, so that it takes no others down with it.
     let (suspects, fresh): (Vec<_>, Vec<_>) =
-        lots.iter().partition(|lot| lot.progress.tries > 0 || lot.progress.letter.is_some());
-    let fresh: Vec<_> = fresh.iter().flat_map(|lot| lot.messages.iter().cloned()).collect();
+        pages.iter().partition(|page| page.progress.tries > 0 || page.progress.letter.is_some());
+    let fresh: Vec<_> = fresh.iter().flat_map(|page| page.messages.iter().cloned()).collect();
     let batches = fresh.chunks(job.context.settings.batch_size.into());
     let mut stack: Vec<_> =
-        batches.chain(suspects.iter().map(|lot| &lot.messages[..])).rev().map(<[_]>::to_vec).collect();
-    let lots: HashMap<_, _> = lots.iter().map(|lot| (lot.lease.partition, lot)).collect();
+        batches.chain(suspects.iter().map(|page| &page.messages[..])).rev().map(<[_]>::to_vec).collect();
+    let pages: HashMap<_, _> = pages.iter().map(|page| (page.lease.partition, page)).collect();
 
     while let Some(mut batch) = stack.pop().filter(|_| job.may_go_on()) {
         let Some(first) = batch.first().cloned() else { continue };
-        let lot = lots[&first.partition_id()];
-        let advance = match lot.progress.letter {
-            Some(_) => job.context.store.settle(lot.lease, &first, lot.progress, Outcome::Handled, None),
-            None => job.context.store.advance(&spans(&batch, &lots)),
+        let page = pages[&first.partition_id()];
+        let advance = match page.progress.letter {
+            Some(_) => job.context.store.settle(page.lease, &first, page.progress, Settlement::Handled, None),
+            None => job.context.store.advance(&ranges(&batch, &pages)),
         };
         match apply(&job, &graph, &handler, &batch, &advance).await {
             Ok(true) => job.report.handled += batch.len() as u64,
@@ -39,7 +44,7 @@ pub(super) async fn project(mut job: Job, graph: Graph, handler: InTx<[Message]>
                 stack.extend([batch.split_off(batch.len() / 2), batch]);
             }
             Err(tried) => {
-                if !job.fail(lot.lease, &first, lot.progress_of(&first), tried).await {
+                if !job.fail(page.lease, &first, page.progress_of(&first), tried).await {
                     stack.iter_mut().for_each(|later| later.retain(|it| it.partition_id() != first.partition_id()));
                 }
             }
@@ -48,19 +53,23 @@ pub(super) async fn project(mut job: Job, graph: Graph, handler: InTx<[Message]>
     job.finish().await
 }
 
-fn spans(batch: &[Message], lots: &HashMap<i32, &Lot>) -> Vec<Span> {
-    let span = |run: &[Message]| {
+fn ranges(batch: &[Message], pages: &HashMap<i32, &Page>) -> Vec<HandledRange> {
+    let range = |run: &[Message]| {
         let (first, last) = (run.first()?, run.last()?);
-        Some(Span { lease: lots.get(&first.partition_id())?.lease, first: first.position(), last: last.position() })
+        Some(HandledRange {
+            lease: pages.get(&first.partition_id())?.lease,
+            first: first.position(),
+            last: last.position(),
+        })
     };
-    batch.chunk_by(|a, b| a.partition_id() == b.partition_id()).filter_map(span).collect()
+    batch.chunk_by(|a, b| a.partition_id() == b.partition_id()).filter_map(range).collect()
 }
 
 /// Runs the handler and `advance` in one transaction. It commits only if the lease still holds.
 async fn apply(
     job: &Job,
     graph: &Graph,
-    handler: &InTx<[Message]>,
+    handler: &BoxedTxHandler<[Message]>,
     batch: &[Message],
     advance: &Call,
 ) -> Result<bool, (Failure, Duration)> {

@@ -9,7 +9,7 @@ const MAX_BATCH_SIZE: u16 = 10_000;
 const DAY: Duration = Duration::from_secs(86_400);
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
+pub(crate) struct ConsumerSettings {
     pub retry: Retry,
     pub time_limit: Duration,
     pub batch_size: u16,
@@ -19,7 +19,7 @@ pub(crate) struct Settings {
     pub keeps_dead_letters: bool,
 }
 
-impl Default for Settings {
+impl Default for ConsumerSettings {
     fn default() -> Self {
         Self {
             retry: Retry::default(),
@@ -33,7 +33,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl ConsumerSettings {
     pub fn check(&self) -> Result<()> {
         if !(1..=MAX_BATCH_SIZE).contains(&self.batch_size) {
             return Err(Error::invalid("batch_size must be from 1 to 10,000"));

@@ -9,58 +9,69 @@ use tokio_postgres::Row;
 use crate::error::{Error, Result};
 use crate::log::{Message, Partition, serialize_optional_time, serialize_time};
 
-macro_rules! stored_names {
-    ($(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $variant:ident $name:literal)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-        #[serde(rename_all = "snake_case")]
-        #[non_exhaustive]
-        pub enum $type {
-            $($(#[$variant_doc])* $variant,)*
-        }
-
-        impl $type {
-            /// Its name in lower case.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-
-            pub(super) fn named(name: &str) -> Result<Self> {
-                match name {
-                    $($name => Ok(Self::$variant),)*
-                    _ => Err(Error::decode(format!("this version of graph-once does not know {name:?}"))),
-                }
-            }
-        }
-    };
+/// What consumes a subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// A handler that gets each message at least once.
+    Worker,
+    /// A handler whose writes commit with the cursor.
+    Projection,
+    /// Deliveries to one endpoint.
+    Webhook,
 }
 
-stored_names! {
-    /// What consumes a subscription.
-    Kind {
-        /// A handler that gets each message at least once.
-        Worker "worker"
-        /// A handler whose writes commit with the cursor.
-        Projection "projection"
-        /// Deliveries to one endpoint.
-        Webhook "webhook"
+impl Kind {
+    /// Its name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Worker => "worker",
+            Self::Projection => "projection",
+            Self::Webhook => "webhook",
+        }
+    }
+
+    pub(super) fn named(name: &str) -> Result<Self> {
+        let all = [Self::Worker, Self::Projection, Self::Webhook];
+        all.into_iter().find(|it| it.as_str() == name).ok_or_else(|| unknown(name))
     }
 }
 
-stored_names! {
-    /// What is happening to a subscription.
-    State {
-        /// Every partition is held by a consumer whose lease is current.
-        Running "running"
-        /// It should be running, and some partition has no live consumer.
-        Unattended "unattended"
-        /// It was paused, and waits to be resumed.
-        Paused "paused"
-        /// A failure stopped it, and it waits to be resumed.
-        Halted "halted"
+/// What is happening to a subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// Every partition is held by a consumer whose lease is current.
+    Running,
+    /// It should be running, and some partition has no live consumer.
+    Unattended,
+    /// It was paused, and waits to be resumed.
+    Paused,
+    /// A failure stopped it, and it waits to be resumed.
+    Halted,
+}
+
+impl State {
+    /// Its name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Unattended => "unattended",
+            Self::Paused => "paused",
+            Self::Halted => "halted",
+        }
     }
+
+    pub(super) fn named(name: &str) -> Result<Self> {
+        let all = [Self::Running, Self::Unattended, Self::Paused, Self::Halted];
+        all.into_iter().find(|it| it.as_str() == name).ok_or_else(|| unknown(name))
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::decode(format!("this version of graph-once does not know {name:?}"))
 }
 
 /// A subscription as the database has it now. `Debug` leaves out the handler's error texts.

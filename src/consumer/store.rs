@@ -26,7 +26,7 @@ pub(super) struct Lease {
 
 /// Messages of one partition that were handled. The cursor moves only if it is before the first.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(super) struct HandledRange {
     pub lease: Lease,
     pub first: i64,
     pub last: i64,
@@ -43,14 +43,14 @@ pub(super) struct Progress {
 }
 
 /// The next messages of one partition.
-pub(super) struct Lot {
+pub(super) struct Page {
     pub lease: Lease,
     /// Of the first message.
     pub progress: Progress,
     pub messages: Vec<Message>,
 }
 
-impl Lot {
+impl Page {
     pub fn progress_of(&self, message: &Message) -> Progress {
         let is_first = self.messages.first().is_some_and(|first| first.position() == message.position());
         if is_first { self.progress } else { Progress::default() }
@@ -59,7 +59,7 @@ impl Lot {
 
 /// What became of one message, as `graph_once.settle` takes it.
 #[derive(Clone, Copy)]
-pub(super) enum Outcome {
+pub(super) enum Settlement {
     Step,
     Handled,
     Retry(Duration),
@@ -68,7 +68,7 @@ pub(super) enum Outcome {
     Halted,
 }
 
-impl Outcome {
+impl Settlement {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Step => "step",
@@ -91,7 +91,7 @@ pub(super) struct Renewal {
     pub leases: Vec<Lease>,
 }
 
-/// One consumer's way to its subscription. Nothing here retries: the runtime does.
+/// One consumer's way to its subscription. Nothing here retries: the dispatcher does.
 pub(super) struct Store {
     pub engine: Engine,
     pub id: i32,
@@ -135,23 +135,30 @@ impl Store {
     }
 
     /// Runs `call`, in one transaction with moving the cursors past `handled`.
-    pub async fn commit(&self, handled: &[Span], call: &Call) -> Result<Rows> {
+    pub async fn commit(&self, handled: &[HandledRange], call: &Call) -> Result<Rows> {
         let advance = (!handled.is_empty()).then(|| self.advance(handled));
         let steps: Vec<_> = advance.iter().chain([call]).map(Step::Call).collect();
         Ok(self.engine.commit(&steps).await?.pop().unwrap_or_default())
     }
 
     /// Answers whether every cursor moved.
-    pub fn advance(&self, handled: &[Span]) -> Call {
+    pub fn advance(&self, handled: &[HandledRange]) -> Call {
         self.call("SELECT graph_once.advance($1, $2, $3, $4, $5)")
-            .bind_all(Type::INT4_ARRAY, handled.iter().map(|span| span.lease.partition))
-            .bind_all(Type::INT8_ARRAY, handled.iter().map(|span| span.lease.fence))
-            .bind_all(Type::INT8_ARRAY, handled.iter().map(|span| span.first))
-            .bind_all(Type::INT8_ARRAY, handled.iter().map(|span| span.last))
+            .bind_all(Type::INT4_ARRAY, handled.iter().map(|range| range.lease.partition))
+            .bind_all(Type::INT8_ARRAY, handled.iter().map(|range| range.lease.fence))
+            .bind_all(Type::INT8_ARRAY, handled.iter().map(|range| range.first))
+            .bind_all(Type::INT8_ARRAY, handled.iter().map(|range| range.last))
     }
 
     /// Answers whether the lease still held.
-    pub fn settle(&self, lease: Lease, message: &Message, at: Progress, outcome: Outcome, error: Option<&str>) -> Call {
+    pub fn settle(
+        &self,
+        lease: Lease,
+        message: &Message,
+        at: Progress,
+        outcome: Settlement,
+        error: Option<&str>,
+    ) -> Call {
         self.call("SELECT graph_once.settle($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
             .bind(Type::INT4, lease.partition)
             .bind(Type::INT8, lease.fence)
@@ -166,7 +173,7 @@ impl Store {
             .bind(Type::TEXT, error)
     }
 
-    pub async fn renew(&self, handled: &[Span], lease: Duration, busy: &[i32]) -> Result<Renewal> {
+    pub async fn renew(&self, handled: &[HandledRange], lease: Duration, busy: &[i32]) -> Result<Renewal> {
         let renew = self.call("SELECT * FROM graph_once.renew_lease($1, $2, $3, $4)").bind(Type::UUID, self.consumer);
         let rows = self.commit(handled, &renew.bind(Type::INT8, millis(lease)).bind(Type::INT4_ARRAY, busy)).await?;
         let row = rows.first()?;
@@ -176,7 +183,7 @@ impl Store {
         Ok(Renewal { state: Some(State::named(state)?), leases })
     }
 
-    pub async fn leave(&self, handled: &[Span]) -> Result<()> {
+    pub async fn leave(&self, handled: &[HandledRange]) -> Result<()> {
         let leave = self.call("SELECT graph_once.leave($1, $2)").bind(Type::UUID, self.consumer);
         self.commit(handled, &leave).await.map(drop)
     }
@@ -197,11 +204,11 @@ impl Store {
     /// With `awaited`, publishers send a NOTIFY for at least that long.
     pub async fn fetch(
         &self,
-        handled: &[Span],
+        handled: &[HandledRange],
         from: &[Lease],
         size: u16,
         awaited: Option<Duration>,
-    ) -> Result<Vec<Lot>> {
+    ) -> Result<Vec<Page>> {
         let partitions: Vec<_> = from.iter().map(|lease| lease.partition).collect();
         let advance = (!handled.is_empty()).then(|| self.advance(handled));
         let gather = self
@@ -219,11 +226,11 @@ impl Store {
         steps.extend(advance.iter().chain([&gather]).map(Step::Call));
         steps.extend([Step::Script("COMMIT"), Step::Call(&read)]);
         let rows = self.engine.db.session().await?.run(&steps).await?.pop().unwrap_or_default();
-        self.lots(rows, from)
+        self.pages(rows, from)
     }
 
-    fn lots(&self, rows: Rows, leases: &[Lease]) -> Result<Vec<Lot>> {
-        let mut lots: Vec<Lot> = Vec::new();
+    fn pages(&self, rows: Rows, leases: &[Lease]) -> Result<Vec<Page>> {
+        let mut pages: Vec<Page> = Vec::new();
         for row in rows.0 {
             let id: i32 = row.try_get("partition")?;
             let unknown = || Error::decode("the server sent a partition that was not asked for");
@@ -233,8 +240,8 @@ impl Store {
                 ));
             }
             let message = Message::from_row(self.partitions.get(&id).ok_or_else(unknown)?.clone(), &row)?;
-            if let Some(lot) = lots.last_mut().filter(|lot| lot.lease.partition == id) {
-                lot.messages.push(message);
+            if let Some(page) = pages.last_mut().filter(|page| page.lease.partition == id) {
+                page.messages.push(message);
                 continue;
             }
             let progress = Progress {
@@ -244,9 +251,9 @@ impl Store {
                 spent: Duration::from_millis(row.try_get::<_, i64>("spent_ms")?.unsigned_abs()),
             };
             let lease = *leases.iter().find(|lease| lease.partition == id).ok_or_else(unknown)?;
-            lots.push(Lot { lease, progress, messages: vec![message] });
+            pages.push(Page { lease, progress, messages: vec![message] });
         }
-        Ok(lots)
+        Ok(pages)
     }
 }
 

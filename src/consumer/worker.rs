@@ -1,12 +1,12 @@
-//! The worker's face: one partition's messages, one at a time.
+//! A worker's job: one partition's messages, one at a time.
 
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::handler::{Handler, Work};
+use super::handler::{BoxedHandler, WorkerHandler};
 use super::job::{Job, Report};
-use super::store::{Lease, Lot, Outcome, Progress, Span};
+use super::store::{HandledRange, Lease, Page, Progress, Settlement};
 use super::{Failure, Step};
 use crate::log::Message;
 
@@ -19,9 +19,9 @@ enum Unfinished {
     Interrupted,
 }
 
-pub(super) async fn work(mut job: Job, work: Work, lot: Lot) -> Report {
-    let (context, lease, mut saved_at) = (job.context.clone(), lot.lease, Instant::now());
-    for message in &lot.messages {
+pub(super) async fn work(mut job: Job, handler: WorkerHandler, page: Page) -> Report {
+    let (context, lease, mut saved_at) = (job.context.clone(), page.lease, Instant::now());
+    for message in &page.messages {
         if saved_at.elapsed() > SAVE_INTERVAL
             && let Some(unsaved) = job.report.unsaved
             && job.record(&context.store.advance(&[unsaved])).await
@@ -31,22 +31,22 @@ pub(super) async fn work(mut job: Job, work: Work, lot: Lot) -> Report {
         if !job.may_go_on() {
             break;
         }
-        let mut progress = lot.progress_of(message);
-        let result = match &work {
-            Work::Steps(handler) => run_steps(&mut job, handler, lease, message, &mut progress).await,
-            Work::Messages(handler) => {
+        let mut progress = page.progress_of(message);
+        let result = match &handler {
+            WorkerHandler::Steps(handler) => run_steps(&mut job, handler, lease, message, &mut progress).await,
+            WorkerHandler::Messages(handler) => {
                 let handle = async { handler(message.clone()).await };
                 job.attempt("message", std::slice::from_ref(message), handle).await.map_err(Unfinished::Failed)
             }
         };
         match result {
             Ok(()) if progress.letter.is_some() => {
-                let settle = context.store.settle(lease, message, progress, Outcome::Handled, None);
+                let settle = context.store.settle(lease, message, progress, Settlement::Handled, None);
                 job.report.handled += u64::from(job.record(&settle).await);
             }
             Ok(()) => {
                 job.report.handled += 1;
-                job.report.unsaved = Some(Span { lease, first: message.position(), last: message.position() });
+                job.report.unsaved = Some(HandledRange { lease, first: message.position(), last: message.position() });
             }
             Err(Unfinished::Interrupted) => break,
             Err(Unfinished::Failed(tried)) => match job.fail(lease, message, progress, tried).await {
@@ -62,7 +62,7 @@ pub(super) async fn work(mut job: Job, work: Work, lot: Lot) -> Report {
 
 async fn run_steps(
     job: &mut Job,
-    handler: &Handler<Step>,
+    handler: &BoxedHandler<Step>,
     lease: Lease,
     message: &Message,
     progress: &mut Progress,
@@ -79,7 +79,7 @@ async fn run_steps(
         // Each step has its own tries. The last one is recorded by the cursor's moving on.
         *progress = Progress { letter: progress.letter, steps_done: progress.steps_done + 1, ..Progress::default() };
         if index + 1 < count {
-            if !job.record(&context.store.settle(lease, message, *progress, Outcome::Step, None)).await {
+            if !job.record(&context.store.settle(lease, message, *progress, Settlement::Step, None)).await {
                 return Err(Unfinished::Interrupted);
             }
             job.report.unsaved = None;

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 pub(crate) struct Call {
     pub(super) sql: Cow<'static, str>,
     pub(super) types: Vec<Type>,
-    pub(super) values: Vec<Encoded>,
+    pub(super) values: Vec<Parameter>,
 }
 
 impl Call {
@@ -27,7 +27,7 @@ impl Call {
     /// Binds the next parameter.
     pub fn bind(mut self, ty: Type, value: impl ToSql) -> Self {
         let mut bytes = BytesMut::new();
-        self.values.push(Encoded(match value.to_sql_checked(&ty, &mut bytes) {
+        self.values.push(Parameter(match value.to_sql_checked(&ty, &mut bytes) {
             Ok(IsNull::No) => Ok(Some(bytes)),
             Ok(IsNull::Yes) => Ok(None),
             Err(error) => Err(error.to_string()),
@@ -53,9 +53,9 @@ impl Call {
     }
 }
 
-pub(super) struct Encoded(Result<Option<BytesMut>, String>);
+pub(super) struct Parameter(Result<Option<BytesMut>, String>);
 
-impl ToSql for Encoded {
+impl ToSql for Parameter {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
         let Some(bytes) = self.0.as_ref().map_err(String::as_str)? else { return Ok(IsNull::Yes) };
         out.extend_from_slice(bytes);
@@ -70,7 +70,7 @@ impl ToSql for Encoded {
 }
 
 // The driver logs parameters with `Debug`.
-impl fmt::Debug for Encoded {
+impl fmt::Debug for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
     }

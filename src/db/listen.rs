@@ -13,7 +13,7 @@ use crate::error::Result;
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 /// A notification's payload, or `None` where some may have been missed.
-pub(crate) type Hint = Option<Arc<str>>;
+pub(crate) type Notification = Option<Arc<str>>;
 
 pub(super) struct Listener {
     connector: Connector,
@@ -21,7 +21,7 @@ pub(super) struct Listener {
 }
 
 struct Task {
-    hints: broadcast::Sender<Hint>,
+    notifications: broadcast::Sender<Notification>,
     handle: AbortHandle,
 }
 
@@ -32,13 +32,13 @@ impl Drop for Task {
 }
 
 /// What is said on the channel `graph_once`.
-pub(crate) struct Hints {
-    receiver: broadcast::Receiver<Hint>,
+pub(crate) struct Notifications {
+    receiver: broadcast::Receiver<Notification>,
     _task: Arc<Task>,
 }
 
-impl Hints {
-    pub async fn next(&mut self) -> Hint {
+impl Notifications {
+    pub async fn next(&mut self) -> Notification {
         // The sender outlives us, so the only error is that we fell behind.
         self.receiver.recv().await.unwrap_or(None)
     }
@@ -49,39 +49,40 @@ impl Listener {
         Self { connector, task: Mutex::default() }
     }
 
-    pub fn hints(&self) -> Hints {
+    pub fn notifications(&self) -> Notifications {
         let mut shared = self.task.lock().unwrap_or_else(PoisonError::into_inner);
         let task = shared.upgrade().filter(|task| !task.handle.is_finished()).unwrap_or_else(|| {
-            let hints = broadcast::Sender::new(256);
-            let handle = self.connector.runtime.handle().spawn(keep_listening(self.connector.clone(), hints.clone()));
-            Arc::new(Task { hints, handle: handle.abort_handle() })
+            let notifications = broadcast::Sender::new(256);
+            let handle =
+                self.connector.runtime.handle().spawn(keep_listening(self.connector.clone(), notifications.clone()));
+            Arc::new(Task { notifications, handle: handle.abort_handle() })
         });
         *shared = Arc::downgrade(&task);
-        Hints { receiver: task.hints.subscribe(), _task: task }
+        Notifications { receiver: task.notifications.subscribe(), _task: task }
     }
 }
 
-async fn keep_listening(connector: Connector, hints: broadcast::Sender<Hint>) {
+async fn keep_listening(connector: Connector, notifications: broadcast::Sender<Notification>) {
     loop {
-        if let Err(error) = listen(&connector, &hints).await {
+        if let Err(error) = listen(&connector, &notifications).await {
             tracing::debug!(target: "graph_once", %error, "not listening; consumers poll meanwhile");
         }
         tokio::time::sleep(RECONNECT_PAUSE).await;
     }
 }
 
-async fn listen(connector: &Connector, hints: &broadcast::Sender<Hint>) -> Result<()> {
+async fn listen(connector: &Connector, notifications: &broadcast::Sender<Notification>) -> Result<()> {
     let mut demotions = connector.demoted_at.subscribe();
     let (client, mut connection) = connector.dialer.dial().await?;
     let subscribe = async {
         client.batch_execute("LISTEN graph_once").await?;
-        let _ = hints.send(None);
+        let _ = notifications.send(None);
         Ok(())
     };
     let relay = async {
         while let Some(message) = std::future::poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notification(notification) = message? {
-                let _ = hints.send(Some(notification.payload().into()));
+                let _ = notifications.send(Some(notification.payload().into()));
             }
         }
         Ok(())

@@ -20,7 +20,7 @@ pub(crate) mod url;
 pub(crate) use call::{Call, Rows};
 pub(crate) use driver_error::{final_if_crashed, unknown_if_lost};
 pub(crate) use heartbeat::Heartbeat;
-pub(crate) use listen::{Hint, Hints};
+pub(crate) use listen::{Notification, Notifications};
 pub(crate) use pool::{Db, Timeouts};
 pub(crate) use session::{Session, Step};
 pub(crate) use template::Template;

@@ -11,7 +11,7 @@ use tokio_postgres::Config;
 
 use super::connector::Connector;
 use super::dial::Dialer;
-use super::listen::{Hints, Listener};
+use super::listen::{Listener, Notifications};
 use super::pooled::Pooled;
 use super::runtime::Runtime;
 use super::{Call, Rows, Session};
@@ -56,8 +56,8 @@ impl Db {
         &self.pool
     }
 
-    pub fn hints(&self) -> Option<Hints> {
-        self.listener.as_ref().map(Listener::hints)
+    pub fn notifications(&self) -> Option<Notifications> {
+        self.listener.as_ref().map(Listener::notifications)
     }
 
     /// Starts a task that other callers may come to depend on.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::options::{Format, KeyedBy, Target};
+use super::options::{Format, KeyedBy, Mapping};
 use super::pipeline::{self, SetAside};
 use super::{ColumnType, Loaded, Refused, Stopped};
 use crate::graph::Graph;
@@ -19,7 +19,7 @@ use crate::graph::Graph;
 /// ```
 #[must_use = "nothing is loaded until `run`"]
 pub struct Load<'a> {
-    target: Target,
+    mapping: Mapping,
     format: Format,
     connections: usize,
     set_aside: Option<SetAside<'a>>,
@@ -41,25 +41,25 @@ impl<'a> Load<'a> {
     }
 
     fn new(entity: KeyedBy, ends: Option<[KeyedBy; 2]>) -> Self {
-        let target = Target { entity, ends, is_undirected: false, creates_endpoints: false };
-        Self { target, format: Format::default(), connections: 3, set_aside: None }
+        let mapping = Mapping { entity, ends, is_undirected: false, creates_endpoints: false };
+        Self { mapping, format: Format::default(), connections: 3, set_aside: None }
     }
 
     /// Makes these columns part of each edge's key, as [`Declare::keyed_by`](crate::Declare::keyed_by) does.
     pub fn keyed_by(mut self, key: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.target.entity = KeyedBy::new(&self.target.entity.label, key);
+        self.mapping.entity = KeyedBy::new(&self.mapping.entity.label, key);
         self
     }
 
     /// Whether a new edge label is undirected. One that is declared already stays as it is. Default: no.
     pub fn undirected(mut self, is_on: bool) -> Self {
-        self.target.is_undirected = is_on;
+        self.mapping.is_undirected = is_on;
         self
     }
 
     /// Whether an edge's missing endpoint is created with only its key. Default: no, its row is refused.
     pub fn create_endpoints(mut self, is_on: bool) -> Self {
-        self.target.creates_endpoints = is_on;
+        self.mapping.creates_endpoints = is_on;
         self
     }
 
@@ -108,9 +108,9 @@ impl<'a> Load<'a> {
     /// It is read on a thread of its own, so a read may block.
     pub async fn run(self, graph: &Graph, input: impl Read + Send + 'static) -> Result<Loaded, Stopped> {
         let (operation, mut loaded) = (graph.operation("load"), Loaded::default());
-        operation.record("label", &*self.target.entity.label);
-        let Self { target, format, connections, set_aside } = self;
-        let run = pipeline::run(graph, Box::new(input), format, &target, connections, set_aside, &mut loaded);
+        operation.record("label", &*self.mapping.entity.label);
+        let Self { mapping, format, connections, set_aside } = self;
+        let run = pipeline::run(graph, Box::new(input), format, &mapping, connections, set_aside, &mut loaded);
         let result = operation.within(run).await;
         let error = result.as_ref().err().map(|stop| &stop.error);
         operation.record("writes", loaded.created + loaded.updated + loaded.unchanged);
@@ -121,6 +121,6 @@ impl<'a> Load<'a> {
 
 impl std::fmt::Debug for Load<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Load").field("target", &self.target).field("format", &self.format).finish_non_exhaustive()
+        f.debug_struct("Load").field("mapping", &self.mapping).field("format", &self.format).finish_non_exhaustive()
     }
 }

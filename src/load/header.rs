@@ -6,14 +6,14 @@ use super::cells::{Split, Splitter};
 use super::column::position;
 use super::lines::Lines;
 use super::options::Format;
+use super::record::SEARCHED_LINES;
 use super::report::Stop;
-use super::row::SEARCHED_LINES;
 use super::{ColumnType, Hint};
 use crate::error::{Error, Result};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
-pub(super) struct Column {
+pub(super) struct HeaderColumn {
     /// Empty where the header has none.
     pub name: String,
     pub stated_type: Option<ColumnType>,
@@ -24,7 +24,7 @@ pub(super) struct Header {
     pub text: String,
     pub delimiter: char,
     pub cells: Vec<String>,
-    pub columns: Vec<Column>,
+    pub columns: Vec<HeaderColumn>,
 }
 
 impl Header {
@@ -77,7 +77,7 @@ impl Header {
                 Split::TextAfterQuote | Split::TooWide => break,
                 Split::Complete => {
                     let (line, cells) = (line.number - extra as u64, splitter.cells);
-                    let columns = cells.iter().map(|cell| Column::new(cell)).collect();
+                    let columns = cells.iter().map(|cell| HeaderColumn::new(cell)).collect();
                     return Ok(Some(Self { line, text, delimiter, cells, columns }));
                 }
             }
@@ -139,9 +139,9 @@ impl Header {
             let index = self.position(name)?;
             let index = index.ok_or_else(|| Error::invalid(format!("the header has no column {name:?}")))?;
             let column = &mut self.columns[index];
-            *column = Column { name: name.clone(), stated_type: stated_type.or(column.stated_type) };
+            *column = HeaderColumn { name: name.clone(), stated_type: stated_type.or(column.stated_type) };
         }
-        for Column { name, .. } in self.columns.iter().filter(|column| column.stated_type.is_none()) {
+        for HeaderColumn { name, .. } in self.columns.iter().filter(|column| column.stated_type.is_none()) {
             // It may be a misspelt type, whose numbers would be stored as text.
             if let Some((_, suffix)) = name.rsplit_once(':').filter(|_| !key_columns.contains(name)) {
                 suffix.parse::<ColumnType>().map_err(|error| {
@@ -161,7 +161,7 @@ fn is_like_json(lines: &mut Lines) -> Result<bool, Stop> {
     starts(0).and_then(|first| Ok(first || starts(1)?))
 }
 
-impl Column {
+impl HeaderColumn {
     fn new(cell: &str) -> Self {
         let typed = cell.rsplit_once(':').and_then(|(name, suffix)| Some((name, Some(suffix.parse().ok()?))));
         let (name, stated_type) = typed.unwrap_or((cell, None));

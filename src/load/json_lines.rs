@@ -7,8 +7,8 @@ use super::column::position;
 use super::exact_json::parse_exactly;
 use super::lines::{Line, Lines};
 use super::options::Format;
+use super::record::{Record, SEARCHED_LINES};
 use super::report::Stop;
-use super::row::{Row, SEARCHED_LINES};
 use crate::error::{Error, Result};
 
 pub(super) struct JsonLines {
@@ -40,10 +40,10 @@ impl JsonLines {
         self.format.types.iter().rfind(|(name, _)| name == column).map(|(_, stated)| *stated)
     }
 
-    pub fn next(&mut self) -> Result<Option<Row>, Stop> {
+    pub fn next(&mut self) -> Result<Option<Record>, Stop> {
         while let Some(Line { number: line, text }) = self.lines.next()? {
             if !text.trim().is_empty() {
-                return Ok(Some(Row { line, fields: self.fields(&text), text }));
+                return Ok(Some(Record { line, fields: self.fields(&text), text }));
             }
         }
         Ok(None)

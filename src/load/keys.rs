@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::ColumnType;
-use super::options::{KeyedBy, Target};
+use super::options::{KeyedBy, Mapping};
 use super::source::Source;
 use crate::db::{Call, Template};
 use crate::error::{Error, Result};
@@ -36,8 +36,8 @@ pub(super) struct Mapper {
 
 impl Mapper {
     /// Declares the label, once everything else is known to fit.
-    pub async fn new(graph: &Graph, target: &Target, source: &mut Source) -> Result<Self> {
-        let Target { entity, ends, is_undirected, creates_endpoints } = target;
+    pub async fn new(graph: &Graph, mapping: &Mapping, source: &mut Source) -> Result<Self> {
+        let Mapping { entity, ends, is_undirected, creates_endpoints } = mapping;
         let (label, ends) = match ends {
             None if *is_undirected || *creates_endpoints => {
                 return Err(Error::invalid("undirected and create_endpoints are options for edges"));
@@ -54,7 +54,7 @@ impl Mapper {
             }
         };
         let entity = KeyReader::new(graph, label, &entity.columns, source).await?;
-        Ok(Self { entity, ends, creates_endpoints: *creates_endpoints, key_columns: target.key_columns() })
+        Ok(Self { entity, ends, creates_endpoints: *creates_endpoints, key_columns: mapping.key_columns() })
     }
 
     pub fn write(&mut self, mut fields: Map<String, Value>) -> Result<Write> {

@@ -13,8 +13,8 @@ mod keys;
 mod lines;
 mod options;
 mod pipeline;
+mod record;
 mod report;
-mod row;
 mod source;
 mod table;
 

@@ -21,7 +21,7 @@ pub(super) struct KeyedBy {
 
 /// What each row becomes.
 #[derive(Clone, Debug)]
-pub(super) struct Target {
+pub(super) struct Mapping {
     pub entity: KeyedBy,
     /// `None` for vertices.
     pub ends: Option<[KeyedBy; 2]>,
@@ -35,7 +35,7 @@ impl KeyedBy {
     }
 }
 
-impl Target {
+impl Mapping {
     pub fn key_columns(&self) -> Vec<String> {
         self.ends.iter().flatten().chain([&self.entity]).flat_map(|keyed| keyed.columns.clone()).collect()
     }

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::keys::Mapper;
 use super::lines::Input;
-use super::options::{Format, Target};
+use super::options::{Format, Mapping};
 use super::report::Stop;
 use super::source::Source;
 use super::{Loaded, Refused};
@@ -39,22 +39,22 @@ pub(super) async fn run(
     graph: &Graph,
     input: Input,
     format: Format,
-    target: &Target,
+    mapping: &Mapping,
     connections: usize,
     mut set_aside: Option<SetAside<'_>>,
     loaded: &mut Loaded,
 ) -> Result<(), Stop> {
-    let key_columns = target.key_columns();
+    let key_columns = mapping.key_columns();
     let mut source = on_thread(move || Source::open(input, format, &key_columns)).await??;
     let (header_line, header) = source.header().unzip();
     loaded.header_line = header_line;
-    let mapper = Mapper::new(graph, target, &mut source).await?;
+    let mapper = Mapper::new(graph, mapping, &mut source).await?;
 
     let (sender, mut receiver) = mpsc::channel(1);
     let reading = on_thread(move || read_chunks(source, mapper, &sender));
-    let turns = Turns::new(graph, set_aside.is_none());
+    let order = CommitOrder::new(graph, set_aside.is_none());
     let chunks = stream::poll_fn(|context| receiver.poll_recv(context)).enumerate();
-    let mut committed = pin!(chunks.map(|(number, chunk)| turns.commit(number, chunk)).buffered(connections));
+    let mut committed = pin!(chunks.map(|(number, chunk)| order.commit(number, chunk)).buffered(connections));
     while let Some((chunk, outcomes)) = committed.next().await.transpose()? {
         let mut not_set_aside = Ok(());
         for ((line, text), outcome) in chunk.lines_and_texts.iter().zip(&outcomes) {
@@ -76,7 +76,7 @@ pub(super) async fn run(
         }
         not_set_aside?;
         chunk.stop.map_or(Ok(()), Err)?;
-        turns.committed.send_modify(|count| *count += 1);
+        order.committed.send_modify(|count| *count += 1);
     }
     Ok(reading.await?)
 }
@@ -110,7 +110,7 @@ fn read_chunks(mut source: Source, mut mapper: Mapper, sender: &mpsc::Sender<Chu
 /// Lets a chunk be written ahead of its turn, and committed only in it.
 ///
 /// So a repeated key ends with its last row's values, and a load that stops has committed a whole first part.
-struct Turns<'a> {
+struct CommitOrder<'a> {
     graph: &'a Graph,
     stops_at_refusal: bool,
     /// How many chunks are committed, which is the number of the one whose turn it is.
@@ -120,7 +120,7 @@ struct Turns<'a> {
     setback: AtomicUsize,
 }
 
-impl<'a> Turns<'a> {
+impl<'a> CommitOrder<'a> {
     fn new(graph: &'a Graph, stops_at_refusal: bool) -> Self {
         Self { graph, stops_at_refusal, committed: watch::Sender::new(0), resume_at: 0.into(), setback: 8.into() }
     }

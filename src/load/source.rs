@@ -3,8 +3,8 @@
 use super::json_lines::JsonLines;
 use super::lines::{Input, Lines};
 use super::options::Format;
+use super::record::Record;
 use super::report::Stop;
-use super::row::Row;
 use super::table::Table;
 use super::{ColumnType, Hint};
 use crate::error::{Error, Result};
@@ -36,7 +36,7 @@ impl Source {
         }
     }
 
-    pub fn next(&mut self) -> Result<Option<Row>, Stop> {
+    pub fn next(&mut self) -> Result<Option<Record>, Stop> {
         match self {
             Self::Table(table) => table.next(),
             Self::JsonLines(json) => json.next(),

@@ -4,11 +4,11 @@ use serde_json::{Map, Value};
 
 use super::ColumnType;
 use super::cells::{MAX_CELLS, Split, Splitter};
-use super::header::{Column, Header};
+use super::header::{Header, HeaderColumn};
 use super::lines::{Line, Lines, too_long};
 use super::options::Format;
+use super::record::{Record, SEARCHED_LINES};
 use super::report::Stop;
-use super::row::{Row, SEARCHED_LINES};
 use crate::error::{Error, Result};
 use crate::value::MAX_VALUE_BYTES;
 
@@ -27,7 +27,7 @@ impl Table {
         Ok(Self { header, lines, has_decimal_comma: format.has_decimal_comma, has_rows: false })
     }
 
-    pub fn next(&mut self) -> Result<Option<Row>, Stop> {
+    pub fn next(&mut self) -> Result<Option<Record>, Stop> {
         while let Some(Line { number: line, mut text }) = self.lines.next()? {
             let fields = match self.split(line, &mut text)? {
                 Ok(cells) if cells.iter().all(String::is_empty) => continue,
@@ -37,7 +37,7 @@ impl Table {
                 cells => cells.and_then(|cells| self.fields(cells)),
             };
             self.has_rows = true;
-            return Ok(Some(Row { line, text, fields }));
+            return Ok(Some(Record { line, text, fields }));
         }
         Ok(None)
     }
@@ -93,7 +93,7 @@ impl Table {
             return Err(Error::invalid("this row repeats the header: remove it"));
         }
         let mut fields = Map::new();
-        for (index, (cell, Column { name, stated_type })) in cells.into_iter().zip(columns).enumerate() {
+        for (index, (cell, HeaderColumn { name, stated_type })) in cells.into_iter().zip(columns).enumerate() {
             if cell.is_empty() {
                 continue;
             }

@@ -31,9 +31,9 @@ impl Partition {
 
 /// One message of a topic. Cheap to clone. `Debug` shows only where it is.
 #[derive(Clone)]
-pub struct Message(Arc<Stored>);
+pub struct Message(Arc<Fields>);
 
-struct Stored {
+struct Fields {
     partition: Arc<Partition>,
     position: i64,
     key: Digest,
@@ -46,7 +46,7 @@ struct Stored {
 
 impl Message {
     pub(crate) fn from_row(partition: Arc<Partition>, row: &Row) -> Result<Self> {
-        Ok(Self(Arc::new(Stored {
+        Ok(Self(Arc::new(Fields {
             partition,
             position: row.try_get("position")?,
             key: row.try_get("key")?,

@@ -40,10 +40,10 @@ pub enum Published {
 /// ```
 #[derive(Clone)]
 #[must_use = "a draft does nothing until it is published"]
-pub struct Draft(Result<Encoded>);
+pub struct Draft(Result<EncodedDraft>);
 
 #[derive(Clone)]
-struct Encoded {
+struct EncodedDraft {
     topic: Topic,
     partition: u16,
     key: Digest,
@@ -57,7 +57,7 @@ struct Encoded {
 impl Draft {
     /// A message with the three names that make it unique. Those with one partition key stay in order.
     pub fn new(topic: &Topic, partition_key: &str, id: &str, payload: impl Serialize) -> Self {
-        Self(Encoded::new(topic, partition_key, id, &payload))
+        Self(EncodedDraft::new(topic, partition_key, id, &payload))
     }
 
     /// Whether it is valid, and small enough to share a statement with a thousand others.
@@ -67,7 +67,7 @@ impl Draft {
 
     /// Adds data about the message, such as a trace id. It is not compared on a repeat.
     pub fn metadata(self, metadata: impl Serialize) -> Self {
-        Self(self.0.and_then(|it| Ok(Encoded { metadata: Some(to_json_text("the metadata", &metadata)?), ..it })))
+        Self(self.0.and_then(|it| Ok(EncodedDraft { metadata: Some(to_json_text("the metadata", &metadata)?), ..it })))
     }
 }
 
@@ -77,7 +77,7 @@ impl fmt::Debug for Draft {
     }
 }
 
-impl Encoded {
+impl EncodedDraft {
     fn new(topic: &Topic, partition_key: &str, id: &str, payload: &impl Serialize) -> Result<Self> {
         if topic.name().starts_with(CHANGES_PREFIX) {
             return Err(Error::invalid(format!("{:?} takes only change events: use another topic", topic.name())));
@@ -106,9 +106,9 @@ impl Encoded {
 
 /// The statements that publish some drafts.
 pub(crate) struct Publication<'a> {
-    drafts: Vec<&'a Encoded>,
+    drafts: Vec<&'a EncodedDraft>,
     /// Each statement, with the messages that it sends.
-    statements: Vec<(Call, Vec<&'a Encoded>)>,
+    statements: Vec<(Call, Vec<&'a EncodedDraft>)>,
 }
 
 impl<'a> Publication<'a> {
@@ -146,7 +146,7 @@ impl<'a> Publication<'a> {
             let repeats = sent.iter().zip(earlier.unwrap_or_default());
             firsts.extend(repeats.filter_map(|(draft, first)| Some((draft.key, first?))));
         }
-        let result = |draft: &&Encoded| match firsts.entry(draft.key) {
+        let result = |draft: &&EncodedDraft| match firsts.entry(draft.key) {
             Entry::Occupied(first) => Published::Duplicate { payload_differs: *first.get() != draft.fingerprint },
             Entry::Vacant(first) => {
                 first.insert(draft.fingerprint);
@@ -158,7 +158,7 @@ impl<'a> Publication<'a> {
 }
 
 /// `drafts` share a topic, and are not empty.
-fn call(drafts: &[&Encoded], wait: Duration, retention: Duration) -> Call {
+fn call(drafts: &[&EncodedDraft], wait: Duration, retention: Duration) -> Call {
     Call::new("SELECT graph_once.publish($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
         .bind(Type::UUID, drafts[0].topic.id)
         .bind_all(Type::INT4_ARRAY, drafts.iter().map(|draft| i32::from(draft.partition)))

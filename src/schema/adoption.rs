@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::declared::Declared;
 use super::fit::{self, Ids};
 use super::index::{Index, has_usable_key};
-use super::label::{self, Declaration, Start};
+use super::label::{self, Contents, Declaration};
 use super::table::LabelTable;
 use super::{heap, rebuild};
 use crate::db::{Call, Db};
@@ -19,7 +19,7 @@ pub(crate) async fn begin(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declarati
         Some(declared) => declared,
         None => {
             check_key_occurs(db, graph, wanted).await?;
-            label::create(db, graph, wanted, Start::InUse).await?
+            label::create(db, graph, wanted, Contents::InUse).await?
         }
     };
     wanted.check_matches(&declared.label)?;

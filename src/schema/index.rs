@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use postgres_types::Type;
 
+use super::index_lock::IndexLock;
 use super::table::LabelTable;
-use super::turn::Turn;
 use crate::db::{Call, Db, Session};
 use crate::error::Result;
 use crate::value::name::{quote_identifier, quote_literal};
@@ -117,13 +117,13 @@ impl Index {
         if self.is_valid(&mut db.session().await?, label).await? == Some(true) {
             return Ok(());
         }
-        let mut turn = Turn::take(db, &label.table()).await?;
-        self.drop_if_invalid(&mut turn.session, label).await?;
-        let built = turn.session.script(&self.create(label, true)).await;
+        let mut lock = IndexLock::take(db, &label.table()).await?;
+        self.drop_if_invalid(&mut lock.session, label).await?;
+        let built = lock.session.script(&self.create(label, true)).await;
         if built.as_ref().is_err_and(|error| !error.why().is_disconnection()) {
-            self.drop_if_invalid(&mut turn.session, label).await?;
+            self.drop_if_invalid(&mut lock.session, label).await?;
         }
-        built.and(turn.end().await)
+        built.and(lock.end().await)
     }
 
     /// Likewise, and says false if it is unique and met a duplicate.
@@ -139,9 +139,9 @@ impl Index {
         if self.is_valid(&mut db.session().await?, label).await?.is_none() {
             return Ok(());
         }
-        let mut turn = Turn::take(db, &label.table()).await?;
-        turn.session.script(&self.drop_sql(label)).await?;
-        turn.end().await
+        let mut lock = IndexLock::take(db, &label.table()).await?;
+        lock.session.script(&self.drop_sql(label)).await?;
+        lock.end().await
     }
 
     async fn drop_if_invalid(&self, session: &mut Session<'_>, label: &Label) -> Result<()> {

@@ -71,7 +71,7 @@ pub(crate) async fn declare(
     wanted.check()?;
     let declared = match Declared::find(db, graph, &wanted.name).await? {
         Some(declared) => declared,
-        None => create(db, graph, wanted, Start::Empty).await?,
+        None => create(db, graph, wanted, Contents::Empty).await?,
     };
     wanted.check_matches(&declared.label)?;
     functions::check(&mut db.session().await?, Owner::Label(&declared.label)).await?;
@@ -129,7 +129,7 @@ async fn set_flag(mut session: Session<'_>, label: &Label, column: &str, is_on: 
 
 /// What a label may hold when it is first declared.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Start {
+pub(super) enum Contents {
     Empty,
     /// Its indexes are left to adoption.
     InUse,
@@ -144,11 +144,16 @@ async fn check_empty(session: &mut Session<'_>, graph: &GraphId, name: &str) -> 
     Ok(())
 }
 
-pub(super) async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, start: Start) -> Result<Declared> {
-    short_tries::repeat(db.timeouts.connection, || despite_races(|| try_create(db, graph, wanted, start))).await
+pub(super) async fn create(
+    db: &Arc<Db>,
+    graph: &Arc<GraphId>,
+    wanted: &Declaration,
+    contents: Contents,
+) -> Result<Declared> {
+    short_tries::repeat(db.timeouts.connection, || despite_races(|| try_create(db, graph, wanted, contents))).await
 }
 
-async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, start: Start) -> Result<Declared> {
+async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, contents: Contents) -> Result<Declared> {
     let mut session = begin_ddl(db, &graph.name).await?;
     if let Some(declared) = Declared::list(&mut session, graph, Some(&wanted.name)).await?.pop() {
         return Ok(declared);
@@ -156,7 +161,7 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, st
     session.script(&format!("SELECT {}::regclass", quote_literal(&graph.marker()))).await?;
     let is_edge = wanted.shape.is_edge();
     let table = match LabelTable::find(&mut session, &graph.name, &wanted.name, is_edge).await? {
-        Some(table) if start == Start::InUse => table,
+        Some(table) if contents == Contents::InUse => table,
         Some(table) => check_empty(&mut session, graph, &wanted.name).await.map(|()| table)?,
         None => LabelTable::create(&mut session, &graph.name, &wanted.name, is_edge).await?,
     };
@@ -169,7 +174,7 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, st
     .bind(Type::TEXT, wanted.shape.as_str())
     .bind(Type::TEXT_ARRAY, &wanted.key_names)
     .bind(Type::TEXT, &graph.name)
-    .bind(Type::BOOL, start == Start::InUse);
+    .bind(Type::BOOL, contents == Contents::InUse);
     let declared = Declared::from_row(graph, session.call(&record).await?.first()?)?;
 
     let label = &declared.label;
@@ -178,7 +183,7 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, st
         "CREATE SEQUENCE {marker}; ALTER SEQUENCE {marker} OWNER TO {owner}; ALTER SEQUENCE {marker} OWNED BY {}.properties;",
         label.table()
     );
-    if start == Start::Empty {
+    if contents == Contents::Empty {
         script += short_tries::LIMIT_WAIT;
         script += &fit::script_for_empty(label, &table);
         let indexes = [Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match));

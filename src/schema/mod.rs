@@ -8,6 +8,7 @@ pub(crate) mod functions;
 mod graph;
 pub(crate) mod heap;
 pub(crate) mod index;
+mod index_lock;
 pub(crate) mod label;
 mod loaded;
 mod migration;
@@ -17,7 +18,6 @@ mod server;
 pub(crate) mod short_tries;
 pub(crate) mod stamp;
 pub(crate) mod table;
-mod turn;
 
 pub(crate) use ddl::{begin_alone, begin_ddl, commit_ddl};
 pub(crate) use graph::{find as find_graph, open_graph};

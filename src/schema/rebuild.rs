@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use postgres_types::Type;
 
+use super::index_lock::IndexLock;
 use super::table::{LabelTable, qualify};
-use super::turn::Turn;
 use super::{commit_ddl, heap};
 use crate::db::{Call, Db, Session};
 use crate::error::Result;
@@ -76,20 +76,20 @@ pub(crate) async fn find_incomplete(db: &Arc<Db>, table: &LabelTable) -> Result<
 
 /// Builds every index anew without blocking writers. A unique one whose values repeat stays as it is.
 pub(crate) async fn rebuild_all(db: &Arc<Db>, table: &LabelTable) -> Result<()> {
-    let mut turn = Turn::take(db, &table.name()).await?;
-    let before = list(&mut turn.session, table).await?;
+    let mut lock = IndexLock::take(db, &table.name()).await?;
+    let before = list(&mut lock.session, table).await?;
     // Postgres cannot rebuild an exclusion constraint's index concurrently.
     for index in before.iter().filter(|index| index.is_valid && !index.is_exclusion) {
         let reindex = format!("REINDEX INDEX CONCURRENTLY {}", qualify(&table.graph, &index.name));
-        match turn.session.script(&reindex).await {
+        match lock.session.script(&reindex).await {
             Err(error) if error.why().is_duplicate() => {
                 let is_new = |name: &str| before.iter().all(|index| index.name != name);
-                drop_invalid(&mut turn, table, |name| is_new(name) && name.contains("_ccnew")).await?;
+                drop_invalid(&mut lock, table, |name| is_new(name) && name.contains("_ccnew")).await?;
             }
             rebuilt => rebuilt?,
         }
     }
-    turn.end().await
+    lock.end().await
 }
 
 /// Whether graph-once made the index, or began to.
@@ -99,16 +99,16 @@ pub(crate) fn is_ours(index: &str) -> bool {
 
 /// Drops what our failed builds left, which finds nothing and may still reject writes.
 pub(crate) async fn clear_failed_builds(db: &Arc<Db>, table: &LabelTable) -> Result<()> {
-    let mut turn = Turn::take(db, &table.name()).await?;
-    drop_invalid(&mut turn, table, is_ours).await?;
-    turn.end().await
+    let mut lock = IndexLock::take(db, &table.name()).await?;
+    drop_invalid(&mut lock, table, is_ours).await?;
+    lock.end().await
 }
 
-async fn drop_invalid(turn: &mut Turn, table: &LabelTable, may_go: impl Fn(&str) -> bool) -> Result<()> {
-    for index in list(&mut turn.session, table).await? {
+async fn drop_invalid(lock: &mut IndexLock, table: &LabelTable, may_go: impl Fn(&str) -> bool) -> Result<()> {
+    for index in list(&mut lock.session, table).await? {
         if !index.is_valid && may_go(&index.name) {
             let name = qualify(&table.graph, &index.name);
-            turn.session.script(&format!("DROP INDEX CONCURRENTLY IF EXISTS {name}")).await?;
+            lock.session.script(&format!("DROP INDEX CONCURRENTLY IF EXISTS {name}")).await?;
         }
     }
     Ok(())

@@ -22,7 +22,7 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The body of a delivery.
 #[derive(Serialize)]
-struct Event<'a> {
+struct OutgoingEvent<'a> {
     r#type: String,
     #[serde(serialize_with = "serialize_time")]
     timestamp: SystemTime,
@@ -53,7 +53,7 @@ fn body(message: &Message, filter: &Filter) -> Result<Option<Vec<u8>>> {
         }
         None => ("message.published".into(), Data::Payload(message.payload()?)),
     };
-    let event = Event {
+    let event = OutgoingEvent {
         r#type,
         timestamp: message.published_at(),
         topic: message.topic(),
@@ -67,14 +67,14 @@ fn body(message: &Message, filter: &Filter) -> Result<Option<Vec<u8>>> {
     serde_json::to_vec(&event).map(Some).map_err(|error| Error::decode(error.to_string()))
 }
 
-struct Target {
+struct Destination {
     url: String,
     filter: Filter,
     secrets: Vec<Secret>,
     read_at: Instant,
 }
 
-impl Target {
+impl Destination {
     fn is_same(&self, other: &Self) -> bool {
         self.url == other.url && self.secrets.iter().map(Secret::bytes).eq(other.secrets.iter().map(Secret::bytes))
     }
@@ -82,12 +82,12 @@ impl Target {
 
 #[derive(Default)]
 struct Memory {
-    target: Option<Arc<Target>>,
+    destination: Option<Arc<Destination>>,
     /// The success that was last written, if no failure followed it.
     success: Option<(Option<u16>, Instant)>,
 }
 
-pub(super) struct Courier {
+pub(super) struct EndpointWorker {
     engine: Engine,
     subscription: i32,
     client: reqwest::Client,
@@ -95,23 +95,25 @@ pub(super) struct Courier {
     memory: Mutex<Memory>,
 }
 
-impl Courier {
+impl EndpointWorker {
     pub fn new(engine: Engine, subscription: i32, client: reqwest::Client, allow: Allow) -> Arc<Self> {
         Arc::new(Self { engine, subscription, client, allow, memory: Mutex::default() })
     }
 
     pub async fn deliver(self: Arc<Self>, message: Message) -> Result<(), Failure> {
-        let target = self.target().await?;
-        let Some(body) = body(&message, &target.filter).map_err(Failure::give_up)? else { return Ok(()) };
-        let answer = match self.allow.check_url(&target.url) {
-            Ok(url) => post(&self.client, url, &target.secrets, &format!("msg_{}", message.key().hex()), body).await,
+        let destination = self.destination().await?;
+        let Some(body) = body(&message, &destination.filter).map_err(Failure::give_up)? else { return Ok(()) };
+        let answer = match self.allow.check_url(&destination.url) {
+            Ok(url) => {
+                post(&self.client, url, &destination.secrets, &format!("msg_{}", message.key().hex()), body).await
+            }
             Err(error) => Answer { status: None, result: Err(Failure::halt(error)) },
         };
         self.record(&answer).await;
         let Err(mut failure) = answer.result else { return Ok(()) };
         // The URL or the secrets may have changed since they were read. If so, this answer is not final.
-        self.memory().target = None;
-        if !self.target().await?.is_same(&target) {
+        self.memory().destination = None;
+        if !self.destination().await?.is_same(&destination) {
             failure.advice = Advice::Outage;
         }
         Err(failure)
@@ -121,9 +123,11 @@ impl Courier {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn target(&self) -> Result<Arc<Target>, Failure> {
-        if let Some(target) = self.memory().target.clone().filter(|it| it.read_at.elapsed() < REFRESH_INTERVAL) {
-            return Ok(target);
+    async fn destination(&self) -> Result<Arc<Destination>, Failure> {
+        if let Some(destination) =
+            self.memory().destination.clone().filter(|it| it.read_at.elapsed() < REFRESH_INTERVAL)
+        {
+            return Ok(destination);
         }
         let call = Call::new(
             "SELECT url, labels, kinds, ARRAY(SELECT secret FROM graph_once.endpoint_secrets \
@@ -133,14 +137,14 @@ impl Courier {
         let rows = self.engine.db.call(&call.bind(Type::INT4, self.subscription)).await?;
         let row = rows.0.first().ok_or_else(|| Failure::new(Advice::Outage, "the endpoint was removed"))?;
         let secrets = row.try_get::<_, Vec<Vec<u8>>>("secrets")?.into_iter().map(Secret::from_bytes);
-        let target = Arc::new(Target {
+        let destination = Arc::new(Destination {
             url: row.try_get("url")?,
             filter: Filter::from_row(row)?,
             secrets: secrets.collect::<Result<_>>()?,
             read_at: Instant::now(),
         });
-        self.memory().target = Some(target.clone());
-        Ok(target)
+        self.memory().destination = Some(destination.clone());
+        Ok(destination)
     }
 
     /// Keeps the last status for the operator. The delivery stands whether or not that works.

@@ -14,7 +14,7 @@ use crate::value::{EdgeLabel, Label, VertexKey, VertexLabel};
 
 /// The part of a delivery's body that a mirror needs.
 #[derive(Deserialize)]
-struct Event {
+struct IncomingEvent {
     r#type: String,
     position: i64,
     data: Change,
@@ -65,7 +65,7 @@ impl Mirror {
 
     /// Applies one change event. It gives up on anything else, and on a label that it was not given.
     pub async fn apply(&self, tx: &mut GraphTx<'_>, delivery: &Delivery) -> Result<(), Failure> {
-        let event = delivery.json::<Event>().ok().filter(|event| event.r#type != "message.published");
+        let event = delivery.json::<IncomingEvent>().ok().filter(|event| event.r#type != "message.published");
         let event = event.ok_or_else(|| Failure::give_up("a mirror takes only change events"))?;
         self.write(tx, event).await.map_err(|error| match error.kind() {
             ErrorKind::InvalidInput | ErrorKind::MissingEndpoint | ErrorKind::DuplicateKey => Failure::give_up(error),
@@ -73,7 +73,11 @@ impl Mirror {
         })
     }
 
-    async fn write(&self, tx: &mut GraphTx<'_>, Event { position, data: change, .. }: Event) -> Result<()> {
+    async fn write(
+        &self,
+        tx: &mut GraphTx<'_>,
+        IncomingEvent { position, data: change, .. }: IncomingEvent,
+    ) -> Result<()> {
         let Change { entity, endpoints, after, .. } = change;
         let written = if let Some((start, end)) = endpoints {
             let label = self.edges.get(&entity.label).filter(|label| has_key_of(&label.0, &entity));

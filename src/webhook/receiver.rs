@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Delivery, Rejection, Verifier};
-use crate::consumer::{Advice, Failure, InTx, TxHandler, erase_in_tx, guarded};
+use crate::consumer::{Advice, BoxedTxHandler, Failure, TxHandler, erase_in_tx, guarded};
 use crate::error::{Error, ErrorKind};
 use crate::graph::{Graph, GraphTx, Scope};
 use crate::telemetry::count;
@@ -99,7 +99,7 @@ pub struct Receiver {
     graph: Graph,
     source: String,
     pub(super) verifier: Verifier,
-    handler: InTx<Delivery>,
+    handler: BoxedTxHandler<Delivery>,
     retention: Duration,
     time_limit: Duration,
 }

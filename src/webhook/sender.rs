@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::sync::{oneshot, watch};
 
-use super::delivery::Courier;
+use super::delivery::EndpointWorker;
 use super::{Allow, http};
-use crate::consumer::{Consumer, ConsumerState, Kind, Retry, Running, Settings, Subscription};
+use crate::consumer::{Consumer, ConsumerSettings, ConsumerState, Kind, Retry, Running, Subscription};
 use crate::database::{Database, Engine};
 use crate::db::Call;
 use crate::error::{Cause, Error, Result};
@@ -25,7 +25,7 @@ pub struct Sender {
     allow: Allow,
     timeout: Duration,
     authorities: Vec<Vec<u8>>,
-    settings: Settings,
+    settings: ConsumerSettings,
 }
 
 impl Sender {
@@ -39,7 +39,7 @@ impl Sender {
             allow,
             timeout: Duration::from_secs(30),
             authorities: Vec::new(),
-            settings: Settings { retry: Self::RETRY, batch_size: 200, ..Settings::default() },
+            settings: ConsumerSettings { retry: Self::RETRY, batch_size: 200, ..ConsumerSettings::default() },
         }
     }
 
@@ -80,14 +80,14 @@ impl Sender {
             return Err(Error::invalid("a sender's timeout must be from 1 millisecond to 1 hour"));
         }
         // The request's own time-out comes first. This one leaves room to read and write the endpoint.
-        let settings = Settings { time_limit: self.timeout + HOUR, ..self.settings };
+        let settings = ConsumerSettings { time_limit: self.timeout + HOUR, ..self.settings };
         settings.check()?;
         let client = http::client(self.allow, self.timeout, &self.authorities)?;
         let engine = self.database.install().await?.engine.clone();
-        let mut fleet = Fleet { engine, allow: self.allow, client, settings, workers: HashMap::new() };
-        fleet.reconcile().await?;
+        let mut workers = EndpointWorkers { engine, allow: self.allow, client, settings, workers: HashMap::new() };
+        workers.reconcile().await?;
         let state = watch::Sender::new(ConsumerState::Running);
-        Ok(Running::spawn(state.subscribe(), |shutdown| fleet.run(state, shutdown)))
+        Ok(Running::spawn(state.subscribe(), |shutdown| workers.run(state, shutdown)))
     }
 }
 
@@ -97,16 +97,16 @@ impl std::fmt::Debug for Sender {
     }
 }
 
-struct Fleet {
+struct EndpointWorkers {
     engine: Engine,
     allow: Allow,
     client: reqwest::Client,
-    settings: Settings,
+    settings: ConsumerSettings,
     /// By subscription.
     workers: HashMap<i32, Running>,
 }
 
-impl Fleet {
+impl EndpointWorkers {
     async fn run(mut self, state: watch::Sender<ConsumerState>, mut shutdown: oneshot::Receiver<()>) -> Result<()> {
         while tokio::time::timeout(self.settings.poll_interval, &mut shutdown).await.is_err() {
             let reconciled = tokio::select! {
@@ -135,8 +135,8 @@ impl Fleet {
             }
             let (name, topics) = (row.try_get::<_, &str>("name")?.into(), row.try_get("topics")?);
             let subscription = Subscription { name, kind: Kind::Webhook, topics, graph: None, start: None };
-            let courier = Courier::new(self.engine.clone(), id, self.client.clone(), self.allow);
-            let deliver = |message| courier.deliver(message);
+            let worker = EndpointWorker::new(self.engine.clone(), id, self.client.clone(), self.allow);
+            let deliver = |message| worker.deliver(message);
             match Consumer::start_built_in(self.engine.clone(), subscription, self.settings, deliver).await {
                 Ok(running) => drop(self.workers.insert(id, running)),
                 // It was removed just now.

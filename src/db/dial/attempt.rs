@@ -8,7 +8,7 @@ use tokio_postgres::{Client, Config, Error};
 use super::Connection;
 use super::host::Host;
 use crate::db::server_error::ServerError;
-use crate::db::tls::{self, Connector, Mode, TlsSettings};
+use crate::db::tls::{self, TlsConnector, TlsMode, TlsSettings};
 use crate::error::Cause;
 
 /// A kind of server.
@@ -52,21 +52,21 @@ pub(super) async fn connect(
 
 /// `allow` and `prefer` try the other way too, since `pg_hba.conf` may admit only that.
 async fn log_in(mut config: Config, host: &Host, tls: &Arc<TlsSettings>) -> Result<(Client, Connection), Error> {
-    let mode = if host.socket_folder().is_some() { Mode::Disable } else { tls.mode };
-    let connector = Connector::new(tls, &host.name);
+    let mode = if host.socket_folder().is_some() { TlsMode::Disable } else { tls.mode };
+    let connector = TlsConnector::new(tls, &host.name);
     config.ssl_negotiation(tls.negotiation()).ssl_mode(match mode {
-        Mode::Disable | Mode::Allow => SslMode::Disable,
-        Mode::Prefer => SslMode::Prefer,
-        Mode::Require | Mode::VerifyCa | Mode::VerifyFull => SslMode::Require,
+        TlsMode::Disable | TlsMode::Allow => SslMode::Disable,
+        TlsMode::Prefer => SslMode::Prefer,
+        TlsMode::Require | TlsMode::VerifyCa | TlsMode::VerifyFull => SslMode::Require,
     });
     let first = match config.connect(connector.clone()).await {
         Ok(opened) => return Ok(opened),
         Err(error) => error,
     };
     config.ssl_mode(match mode {
-        Mode::Allow if is_login_refused(&first) => SslMode::Prefer,
+        TlsMode::Allow if is_login_refused(&first) => SslMode::Prefer,
         // Unlike libpq, never after a certificate failed verification.
-        Mode::Prefer if connector.has_begun() && (is_login_refused(&first) || tls::is_mismatch(&first)) => {
+        TlsMode::Prefer if connector.has_begun() && (is_login_refused(&first) || tls::is_mismatch(&first)) => {
             SslMode::Disable
         }
         _ => return Err(first),

@@ -14,7 +14,7 @@ use tokio_postgres::CancelToken;
 
 use super::host::Host;
 use super::{Dialer, Shared};
-use crate::db::tls::Connector;
+use crate::db::tls::TlsConnector;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The addresses that gave us a connection. A token does not say which is its own, so each gets the request.
@@ -40,7 +40,7 @@ impl Reached {
 /// so this then returns once the request is sent.
 pub(in crate::db) async fn cancel(dialer: Option<&Dialer>, token: &CancelToken) -> Result<()> {
     let Some(Dialer(shared)) = dialer else {
-        return Ok(token.cancel_query(Connector::new(&Arc::default(), "")).await?);
+        return Ok(token.cancel_query(TlsConnector::new(&Arc::default(), "")).await?);
     };
     let hosts = shared.reached.hosts().clone();
     let results = join_all(hosts.iter().map(|host| deliver(shared, host, token))).await;
@@ -57,7 +57,7 @@ async fn deliver(shared: &Shared, host: &Host, token: &CancelToken) -> Result<()
     let undelivered = |cause| Error::new(ErrorKind::Connection, format!("cannot send a cancel request: {cause}"));
     let send = async {
         let socket = AwaitsHangUp(open(host).await.map_err(undelivered)?);
-        Ok(token.cancel_query_raw(socket, Connector::new(&shared.tls, &host.name)).await?)
+        Ok(token.cancel_query_raw(socket, TlsConnector::new(&shared.tls, &host.name)).await?)
     };
     timeout(shared.login.connect_timeout(), send).await.map_err(|elapsed| undelivered(elapsed.into()))?
 }

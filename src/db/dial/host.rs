@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::Path;
 
-use crate::db::url::{Settings, bad_value};
+use crate::db::url::{UrlSettings, bad_value};
 use crate::error::{Error, Result};
 
 const DEFAULT_PORT: u16 = 5432;
@@ -19,7 +19,7 @@ pub(super) struct Host {
 
 impl Host {
     /// There is at least one.
-    pub fn list(settings: &Settings) -> Result<Vec<Self>> {
+    pub fn list(settings: &UrlSettings) -> Result<Vec<Self>> {
         let [names, addresses, ports] = ["host", "hostaddr", "port"].map(|name| settings.list(name));
         let count = names.len().max(addresses.len()).max(1);
         if !names.is_empty() && !addresses.is_empty() && names.len() != addresses.len() {
@@ -84,7 +84,7 @@ mod tests {
     use super::*;
 
     fn list(text: &str) -> Result<Vec<(String, Option<IpAddr>, u16)>> {
-        let hosts = Host::list(&Settings::read_with(text, |_| None)?)?;
+        let hosts = Host::list(&UrlSettings::read_with(text, |_| None)?)?;
         Ok(hosts.into_iter().map(|host| (host.name, host.address, host.port)).collect())
     }
 

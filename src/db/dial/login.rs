@@ -7,7 +7,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::ChannelBinding;
 
 use super::host::Host;
-use crate::db::url::{Settings, passfile};
+use crate::db::url::{UrlSettings, passfile};
 use crate::error::{Error, Result};
 
 const CHANNEL_BINDINGS: &[(&str, ChannelBinding)] =
@@ -21,7 +21,7 @@ pub(super) struct Login {
 }
 
 impl Login {
-    pub fn new(settings: &Settings) -> Result<Self> {
+    pub fn new(settings: &UrlSettings) -> Result<Self> {
         let user = match settings.get("user") {
             Some(user) => user.into(),
             None => whoami::username().map_err(|_| Error::invalid("the connection string must name a user"))?,
@@ -70,7 +70,7 @@ impl Login {
 
 /// The default keepalives notice a dead server in a minute. `tcp_user_timeout` has no default, since it also
 /// cuts off a live server that reads no further while it waits for a lock.
-fn set_timers(config: &mut Config, settings: &Settings) -> Result<()> {
+fn set_timers(config: &mut Config, settings: &UrlSettings) -> Result<()> {
     // Zero or less leaves it to the system.
     let positive = |name, default| -> Result<_> {
         Ok(u32::try_from(settings.number(name)?.unwrap_or(default)).ok().filter(|number| *number > 0))
@@ -99,7 +99,7 @@ mod tests {
     use super::*;
 
     fn config(text: &str) -> Config {
-        Login::new(&Settings::read_with(text, |_| None).unwrap()).unwrap().config
+        Login::new(&UrlSettings::read_with(text, |_| None).unwrap()).unwrap().config
     }
 
     #[test]

@@ -18,7 +18,7 @@ pub(super) use self::cancel::cancel;
 use self::host::Host;
 use self::login::Login;
 use super::tls::{self, TlsSettings, TlsStream};
-use super::url::Settings;
+use super::url::UrlSettings;
 
 pub(super) type Connection = tokio_postgres::Connection<Socket, TlsStream<Socket>>;
 
@@ -48,7 +48,7 @@ struct Shared {
 
 impl Dialer {
     pub fn new(url: &str) -> crate::Result<Self> {
-        let settings = Settings::read(url)?;
+        let settings = UrlSettings::read(url)?;
         let (hosts, tls) = (Host::list(&settings)?, TlsSettings::new(&settings)?);
         if hosts.iter().any(|host| host.socket_folder().is_none()) {
             tls.check()?;

@@ -19,10 +19,10 @@ use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio_openssl::SslStream;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
 
-pub(super) use self::settings::{Mode, TlsSettings};
+pub(super) use self::settings::{TlsMode, TlsSettings};
 pub(super) use self::stream::TlsStream;
 
-type Failure = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 /// OpenSSL's reason for a connection that just closed.
 const UNEXPECTED_EOF: i32 = 294;
@@ -77,13 +77,13 @@ fn has_reason(error: &ssl::Error, reasons: &[i32]) -> bool {
 
 /// Secures one connection, if its server agrees to.
 #[derive(Clone)]
-pub(super) struct Connector {
+pub(super) struct TlsConnector {
     settings: Arc<TlsSettings>,
     host: String,
     began: Arc<OnceLock<()>>,
 }
 
-impl Connector {
+impl TlsConnector {
     pub fn new(settings: &Arc<TlsSettings>, host: &str) -> Self {
         Self { settings: settings.clone(), host: host.into(), began: Arc::default() }
     }
@@ -93,7 +93,7 @@ impl Connector {
         self.began.get().is_some()
     }
 
-    async fn shake_hands<S: AsyncRead + AsyncWrite + Unpin>(self, socket: S) -> Result<TlsStream<S>, Failure> {
+    async fn shake_hands<S: AsyncRead + AsyncWrite + Unpin>(self, socket: S) -> Result<TlsStream<S>, BoxError> {
         self.began.get_or_init(|| ());
         // Made for each connection, so that renewed certificates are picked up.
         let settings = self.settings.clone();
@@ -108,14 +108,14 @@ impl Connector {
             return Err(explain(error, stream.ssl()));
         }
         let is_for_host = || stream.ssl().peer_certificate().is_some_and(|it| name::is_for_host(&it, &self.host));
-        if self.settings.mode == Mode::VerifyFull && !is_for_host() {
+        if self.settings.mode == TlsMode::VerifyFull && !is_for_host() {
             return Err(Refusal::Certificate("it is for another host name".into()).into());
         }
         Ok(TlsStream(stream))
     }
 }
 
-fn explain(error: ssl::Error, ssl: &ssl::SslRef) -> Failure {
+fn explain(error: ssl::Error, ssl: &ssl::SslRef) -> BoxError {
     if ssl.verify_mode() != SslVerifyMode::NONE && ssl.verify_result() != X509VerifyResult::OK {
         Refusal::Certificate(ssl.verify_result().to_string()).into()
     } else if error.ssl_error().is_some() && !has_reason(&error, &[UNEXPECTED_EOF]) {
@@ -125,7 +125,7 @@ fn explain(error: ssl::Error, ssl: &ssl::SslRef) -> Failure {
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> MakeTlsConnect<S> for Connector {
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> MakeTlsConnect<S> for TlsConnector {
     type Stream = TlsStream<S>;
     type TlsConnect = Self;
     type Error = Infallible;
@@ -135,10 +135,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> MakeTlsConnect<S> for C
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> TlsConnect<S> for Connector {
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> TlsConnect<S> for TlsConnector {
     type Stream = TlsStream<S>;
-    type Error = Failure;
-    type Future = BoxFuture<'static, Result<TlsStream<S>, Failure>>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<TlsStream<S>, BoxError>>;
 
     fn connect(self, socket: S) -> Self::Future {
         Box::pin(self.shake_hands(socket))

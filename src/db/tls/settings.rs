@@ -10,12 +10,12 @@ use openssl::x509::verify::X509VerifyFlags;
 use tokio_postgres::config::SslNegotiation;
 
 use super::Refusal;
-use crate::db::url::Settings;
+use crate::db::url::UrlSettings;
 use crate::error::{Error, Result};
 
 /// `sslmode`, from the weakest to the strongest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub(in crate::db) enum Mode {
+pub(in crate::db) enum TlsMode {
     Disable,
     Allow,
     #[default]
@@ -25,13 +25,13 @@ pub(in crate::db) enum Mode {
     VerifyFull,
 }
 
-const MODES: &[(&str, Mode)] = &[
-    ("disable", Mode::Disable),
-    ("allow", Mode::Allow),
-    ("prefer", Mode::Prefer),
-    ("require", Mode::Require),
-    ("verify-ca", Mode::VerifyCa),
-    ("verify-full", Mode::VerifyFull),
+const MODES: &[(&str, TlsMode)] = &[
+    ("disable", TlsMode::Disable),
+    ("allow", TlsMode::Allow),
+    ("prefer", TlsMode::Prefer),
+    ("require", TlsMode::Require),
+    ("verify-ca", TlsMode::VerifyCa),
+    ("verify-full", TlsMode::VerifyFull),
 ];
 
 const VERSIONS: &[(&str, SslVersion)] = &[
@@ -44,7 +44,7 @@ const VERSIONS: &[(&str, SslVersion)] = &[
 /// The default verifies nothing and reads no file.
 #[derive(Default)]
 pub(in crate::db) struct TlsSettings {
-    pub mode: Mode,
+    pub mode: TlsMode,
     is_direct: bool,
     omits_host_name: bool,
     min_version: Option<SslVersion>,
@@ -61,9 +61,9 @@ pub(in crate::db) struct TlsSettings {
 }
 
 impl TlsSettings {
-    pub fn new(settings: &Settings) -> Result<Self> {
+    pub fn new(settings: &UrlSettings) -> Result<Self> {
         let trusts_system = settings.get("sslrootcert") == Some("system");
-        let default_mode = if trusts_system { Mode::VerifyFull } else { Mode::Prefer };
+        let default_mode = if trusts_system { TlsMode::VerifyFull } else { TlsMode::Prefer };
         let revocation_folder = settings.get("sslcrldir").map(String::from);
         let sends_certificate = settings.get("sslcertmode") != Some("disable");
         Ok(Self {
@@ -91,11 +91,13 @@ impl TlsSettings {
     /// Refuses settings with which no TCP connection can be made.
     pub fn check(&self) -> Result<()> {
         let problem = match self.mode {
-            Mode::Disable => return Ok(()),
+            TlsMode::Disable => return Ok(()),
             // Anybody can get a certificate from a public authority, so only its name proves anything.
-            mode if self.trusts_system && mode != Mode::VerifyFull => "sslrootcert=system needs sslmode=verify-full",
-            mode if self.is_direct && mode < Mode::Require => "sslnegotiation=direct needs sslmode=require or stronger",
-            mode if mode >= Mode::VerifyCa && !self.trusts_system && existing(&self.root_file).is_none() => {
+            mode if self.trusts_system && mode != TlsMode::VerifyFull => "sslrootcert=system needs sslmode=verify-full",
+            mode if self.is_direct && mode < TlsMode::Require => {
+                "sslnegotiation=direct needs sslmode=require or stronger"
+            }
+            mode if mode >= TlsMode::VerifyCa && !self.trusts_system && existing(&self.root_file).is_none() => {
                 "this sslmode needs an authority: add sslrootcert=system, or sslrootcert= with a file that exists"
             }
             _ => match self.missing_file {
@@ -134,7 +136,7 @@ impl TlsSettings {
         } else if let Some(file) = existing(&self.root_file) {
             context.set_ca_file(as_text(file)?).map_err(|error| unusable("sslrootcert", file, error))?;
             self.add_revocations(context)?;
-        } else if self.mode < Mode::VerifyCa {
+        } else if self.mode < TlsMode::VerifyCa {
             return Ok(());
         }
         context.set_verify(SslVerifyMode::PEER);

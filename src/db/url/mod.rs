@@ -12,9 +12,9 @@ use crate::error::{Error, Result};
 
 /// The value of each keyword that has one. No error shows a value, which may be a stray part of a password.
 #[derive(Default)]
-pub(super) struct Settings(HashMap<&'static str, String>);
+pub(super) struct UrlSettings(HashMap<&'static str, String>);
 
-impl Settings {
+impl UrlSettings {
     /// Reads a URL or `name=value` pairs, and takes what they leave out from the `PG*` variables.
     pub fn read(text: &str) -> Result<Self> {
         Self::read_with(text, |name| std::env::var(name).ok())
@@ -106,9 +106,9 @@ fn unknown(name: &str, may_be_password: bool) -> Error {
 mod tests {
     use super::*;
 
-    fn read(text: &str) -> Result<Settings> {
+    fn read(text: &str) -> Result<UrlSettings> {
         let variables = [("PGHOST", "far"), ("PGPORT", "7"), ("PGREQUIRESSL", "1")];
-        Settings::read_with(text, |name| variables.iter().find(|it| it.0 == name).map(|it| it.1.into()))
+        UrlSettings::read_with(text, |name| variables.iter().find(|it| it.0 == name).map(|it| it.1.into()))
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The one loop under every face: renew the lease, fetch for idle partitions, run jobs.
+//! The one loop of every consumer: renew the lease, fetch for idle partitions, run jobs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,16 +8,16 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until};
 
-use super::handler::Face;
-use super::job::{Context, Job, Report, Stop};
+use super::handler::Handler;
+use super::job::{Context, Job, Report, StopSignal};
 use super::running::task_died;
-use super::settings::Settings;
-use super::store::{Lease, Lot, Span, Store};
+use super::settings::ConsumerSettings;
+use super::store::{HandledRange, Lease, Page, Store};
 use super::subscription::Subscription;
 use super::{ConsumerState, Running, State, projection, worker};
 use crate::database::Engine;
 use crate::database::retry::Backoff;
-use crate::db::{Hint, Hints};
+use crate::db::{Notification, Notifications};
 use crate::error::{Cause, Error, Result};
 use crate::telemetry::{count, measure};
 
@@ -30,14 +30,14 @@ const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const IDLE_PAUSE: Duration = Duration::from_millis(4);
 const OUTAGE_BACKOFF: Backoff = Backoff { min: Duration::from_millis(20), max: Duration::from_secs(2) };
 
-pub(crate) struct Runtime {
+pub(crate) struct Dispatcher {
     context: Arc<Context>,
-    face: Face,
+    handler: Handler,
     state: watch::Sender<ConsumerState>,
     /// By partition, which is the order to lock cursors in.
     leases: BTreeMap<i32, Lease>,
-    busy: BTreeMap<i32, Stop>,
-    unsaved: BTreeMap<i32, Span>,
+    busy: BTreeMap<i32, StopSignal>,
+    unsaved: BTreeMap<i32, HandledRange>,
     jobs: JoinSet<(Vec<i32>, Report)>,
     renew_at: Instant,
     fetch_at: Instant,
@@ -48,18 +48,18 @@ pub(crate) struct Runtime {
     failures: u32,
 }
 
-impl Runtime {
+impl Dispatcher {
     pub(super) async fn join(
         engine: &Engine,
         subscription: &Subscription,
-        face: Face,
-        settings: Settings,
+        handler: Handler,
+        settings: ConsumerSettings,
     ) -> Result<Self> {
         settings.check()?;
         let store = Store::open(engine, subscription).await?;
-        let mut runtime = Self {
+        let mut dispatcher = Self {
             context: Arc::new(Context { name: subscription.name.clone(), store, settings }),
-            face,
+            handler,
             state: watch::Sender::new(ConsumerState::Stopped),
             leases: BTreeMap::new(),
             busy: BTreeMap::new(),
@@ -72,8 +72,8 @@ impl Runtime {
             has_backlog: false,
             failures: 0,
         };
-        runtime.renew().await?;
-        Ok(runtime)
+        dispatcher.renew().await?;
+        Ok(dispatcher)
     }
 
     pub(super) fn spawn(self) -> Running {
@@ -83,7 +83,7 @@ impl Runtime {
     /// Runs until `shutdown` fires or is dropped, or the subscription is removed.
     async fn run(mut self, mut shutdown: oneshot::Receiver<()>) -> Result<()> {
         let db = &self.context.store.engine.db;
-        let mut hints = if self.context.settings.listens { db.hints() } else { None };
+        let mut notifications = if self.context.settings.listens { db.notifications() } else { None };
         while *self.state.borrow() != ConsumerState::Stopped {
             let fetch_at = self.retry_at.first().map_or(self.fetch_at, |&retry_at| retry_at.min(self.fetch_at));
             let due = if self.idle_leases().is_empty() { self.renew_at } else { self.renew_at.min(fetch_at) };
@@ -92,7 +92,7 @@ impl Runtime {
                     biased;
                     _ = &mut shutdown => return self.leave().await,
                     Some(ended) = self.jobs.join_next() => drop(self.end_job(ended)?),
-                    hint = next_hint(&mut hints) => self.take_hint(hint),
+                    notification = next_notification(&mut notifications) => self.take_notification(notification),
                     () = sleep_until(due) => {}
                 }
                 continue;
@@ -100,7 +100,7 @@ impl Runtime {
             while let Some(ended) = self.jobs.try_join_next() {
                 self.end_job(ended)?;
             }
-            let is_listening = hints.is_some();
+            let is_listening = notifications.is_some();
             tokio::select! {
                 biased;
                 _ = &mut shutdown, if self.failures > 0 => return self.leave().await,
@@ -122,7 +122,7 @@ impl Runtime {
         };
         let Err(error) = result else { return };
         tracing::warn!(target: "graph_once", subscription = &*self.context.name, %error, "a consumer's statement failed");
-        self.busy.values().for_each(Stop::ask);
+        self.busy.values().for_each(StopSignal::ask);
         if error.why().is_structural() || error.why() == Cause::Refused {
             self.set_state(ConsumerState::Halted);
             // If this is refused too, the lease runs out and the status says `Unattended`.
@@ -160,40 +160,41 @@ impl Runtime {
     async fn fetch(&mut self, is_listening: bool) -> Result<()> {
         let (Context { store, settings, .. }, started) = (&*self.context, Instant::now());
         let awaited = (is_listening && self.pause >= IDLE_PAUSE).then_some(settings.poll_interval * 2);
-        let lots = store.fetch(&self.unsaved(), &self.idle_leases(), settings.batch_size, awaited).await?;
+        let pages = store.fetch(&self.unsaved(), &self.idle_leases(), settings.batch_size, awaited).await?;
         self.unsaved.clear();
         self.retry_at.retain(|&retry_at| retry_at > started);
         self.pause =
-            if lots.is_empty() { (self.pause * 2).min(settings.poll_interval.max(IDLE_PAUSE)) } else { FIRST_PAUSE };
+            if pages.is_empty() { (self.pause * 2).min(settings.poll_interval.max(IDLE_PAUSE)) } else { FIRST_PAUSE };
         self.fetch_at = Instant::now() + self.pause.min(settings.poll_interval);
-        self.has_backlog = lots.iter().map(|lot| lot.messages.len()).sum::<usize>() >= settings.batch_size.into();
-        self.start_jobs(lots);
+        self.has_backlog = pages.iter().map(|page| page.messages.len()).sum::<usize>() >= settings.batch_size.into();
+        self.start_jobs(pages);
         Ok(())
     }
 
-    fn unsaved(&self) -> Vec<Span> {
+    fn unsaved(&self) -> Vec<HandledRange> {
         self.unsaved.values().copied().collect()
     }
 
     fn idle_leases(&self) -> Vec<Lease> {
         // A projection has one transaction at a time, so its batches never deadlock with each other.
-        let is_full = matches!(self.face, Face::Projection(..)) && !self.busy.is_empty();
+        let is_full = matches!(self.handler, Handler::Projection(..)) && !self.busy.is_empty();
         self.leases.values().filter(|lease| !is_full && !self.busy.contains_key(&lease.partition)).copied().collect()
     }
 
-    fn start_jobs(&mut self, lots: Vec<Lot>) {
-        for first in lots.iter().filter(|lot| lot.progress.letter.is_none()).filter_map(|lot| lot.messages.first()) {
+    fn start_jobs(&mut self, pages: Vec<Page>) {
+        for first in pages.iter().filter(|page| page.progress.letter.is_none()).filter_map(|page| page.messages.first())
+        {
             let lag = first.published_at().elapsed().unwrap_or_default().as_secs_f64();
             measure!("graph_once_lag_seconds", lag, "subscription" => self.context.name.clone());
         }
-        match self.face.clone() {
-            Face::Projection(..) if lots.is_empty() => {}
-            Face::Projection(graph, handler) => {
-                let partitions = lots.iter().map(|lot| lot.lease.partition).collect();
-                self.start_job(partitions, |job| projection::project(job, graph, handler, lots));
+        match self.handler.clone() {
+            Handler::Projection(..) if pages.is_empty() => {}
+            Handler::Projection(graph, handler) => {
+                let partitions = pages.iter().map(|page| page.lease.partition).collect();
+                self.start_job(partitions, |job| projection::project(job, graph, handler, pages));
             }
-            Face::Worker(work) => lots.into_iter().for_each(|lot| {
-                self.start_job(vec![lot.lease.partition], |job| worker::work(job, work.clone(), lot));
+            Handler::Worker(handler) => pages.into_iter().for_each(|page| {
+                self.start_job(vec![page.lease.partition], |job| worker::work(job, handler.clone(), page));
             }),
         }
     }
@@ -203,7 +204,7 @@ impl Runtime {
         partitions: Vec<i32>,
         run: impl FnOnce(Job) -> F,
     ) {
-        let stop = Stop::default();
+        let stop = StopSignal::default();
         self.busy.extend(partitions.iter().map(|&partition| (partition, stop.clone())));
         let job = run(Job { context: self.context.clone(), stop, report: Report::default() });
         self.jobs.spawn(async { (partitions, job.await) });
@@ -213,10 +214,10 @@ impl Runtime {
         let (partitions, report) = ended.map_err(task_died)?;
         let now = Instant::now();
         let stops: Vec<_> = partitions.iter().filter_map(|partition| self.busy.remove(partition)).collect();
-        if self.failures == 0 && (report.needs_renewal || stops.iter().any(Stop::is_asked)) {
+        if self.failures == 0 && (report.needs_renewal || stops.iter().any(StopSignal::is_asked)) {
             self.renew_at = now;
         }
-        self.unsaved.extend(report.unsaved.map(|span| (span.lease.partition, span)));
+        self.unsaved.extend(report.unsaved.map(|range| (range.lease.partition, range)));
         self.retry_at.extend(&report.retry_at);
         // With no backlog, a short pause lets more jobs and messages share the next round trip.
         self.pause = FIRST_PAUSE;
@@ -225,8 +226,11 @@ impl Runtime {
         Ok(report)
     }
 
-    fn take_hint(&mut self, hint: Hint) {
-        let about = hint.as_deref().and_then(|hint| hint.split_once(' ')).map(|(what, id)| (what, id.parse()));
+    fn take_notification(&mut self, notification: Notification) {
+        let about = notification
+            .as_deref()
+            .and_then(|notification| notification.split_once(' '))
+            .map(|(what, id)| (what, id.parse()));
         match about {
             Some(("partition", Ok(id))) if self.leases.contains_key(&id) => {}
             Some(("subscription", Ok(id))) if id == self.context.store.id => self.renew_at = Instant::now(),
@@ -238,7 +242,7 @@ impl Runtime {
 
     /// Lets the handlers that are running finish. The lease is kept meanwhile, if the database answers.
     async fn finish_jobs(&mut self) -> Result<()> {
-        self.busy.values().for_each(Stop::ask);
+        self.busy.values().for_each(StopSignal::ask);
         while !self.jobs.is_empty() {
             tokio::select! {
                 Some(ended) = self.jobs.join_next() => drop(self.end_job(ended)?),
@@ -298,15 +302,15 @@ impl Runtime {
 }
 
 /// However its task ends, by a panic or with its runtime too, the state says so.
-impl Drop for Runtime {
+impl Drop for Dispatcher {
     fn drop(&mut self) {
         self.set_state(ConsumerState::Stopped);
     }
 }
 
-async fn next_hint(hints: &mut Option<Hints>) -> Hint {
-    match hints {
-        Some(hints) => hints.next().await,
+async fn next_notification(notifications: &mut Option<Notifications>) -> Notification {
+    match notifications {
+        Some(notifications) => notifications.next().await,
         None => std::future::pending().await,
     }
 }

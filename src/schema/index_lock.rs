@@ -7,12 +7,12 @@ use crate::db::{Call, Db, Session};
 use crate::error::Result;
 use crate::value::name::quote_literal;
 
-pub(super) struct Turn {
+pub(super) struct IndexLock {
     pub session: Session<'static>,
     unlock: Arc<str>,
 }
 
-impl Turn {
+impl IndexLock {
     /// `table` is its SQL name.
     pub async fn take(db: &Arc<Db>, table: &str) -> Result<Self> {
         let lock = format!("(hashtext('graph_once:indexes'), hashtext({}))", quote_literal(table));

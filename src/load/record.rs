@@ -1,4 +1,4 @@
-//! A row of the input, in either format.
+//! One row of the input as it was read, in either format.
 
 use serde_json::{Map, Value};
 
@@ -7,7 +7,7 @@ use crate::error::Result;
 /// How far down the key columns are looked for.
 pub(super) const SEARCHED_LINES: usize = 100;
 
-pub(super) struct Row {
+pub(super) struct Record {
     pub line: u64,
     /// As the input has it.
     pub text: String,
