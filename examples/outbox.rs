@@ -55,7 +55,7 @@ async fn main() -> Result<()> {
         client.lock().unwrap().send(&format!("{} to {}", mail.id(), mail.partition_key()))
     });
     let pause = Duration::from_millis(10);
-    let running = mailer.retry(Retry { min: pause, max: pause * 4, ..Retry::default() }).start().await?;
+    let running = mailer.retry(Retry::default().min(pause).max(pause * 4)).start().await?;
 
     println!("\n{PEOPLE} people each submit the signup form twice. One more mistypes an address, and one gives up.");
     for person in (0..PEOPLE).chain(0..PEOPLE) {

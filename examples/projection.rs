@@ -53,7 +53,7 @@ async fn main() -> Result<()> {
     let label = pages.clone();
     let projection = graph
         .projection("views", &views, Start::Beginning, async move |tx, views| count_views(tx, &label, views).await)
-        .retry(Retry { min: PAUSE, max: PAUSE, ..Retry::default() })
+        .retry(Retry::default().min(PAUSE).max(PAUSE))
         .batch_size(100);
 
     println!(

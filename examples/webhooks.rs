@@ -9,7 +9,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use graph_once::consumer::{Retry, Start};
+use graph_once::consumer::Start;
 use graph_once::testing::TestDatabase;
 use graph_once::webhook::{Allow, Mirror, NewEndpoint, Secret, Sender, Verifier};
 use graph_once::{EdgeLabel, Graph, Result, VertexLabel};
@@ -98,7 +98,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     webhooks
         .add(NewEndpoint::new("copy", &url, [source.change_topic().await?], Start::Beginning).secret(secret))
         .await?;
-    let retry = Retry { min: TIMEOUT / 20, max: TIMEOUT, ..Sender::RETRY };
+    let retry = Sender::RETRY.min(TIMEOUT / 20).max(TIMEOUT);
     let sending = webhooks.sender().retry(retry).timeout(TIMEOUT).start().await?;
 
     println!("\n{WRITES} random upserts and deletes go to the source. The receiver's requests were:");

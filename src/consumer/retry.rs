@@ -13,9 +13,10 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 /// ```
 /// # use std::time::Duration;
 /// # use graph_once::consumer::Retry;
-/// let patient = Retry { deadline: Duration::from_secs(3600), max_tries: 200, ..Retry::default() };
+/// let patient = Retry::default().deadline(Duration::from_secs(3600)).max_tries(200);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Retry {
     /// The shortest pause. Default: 1 second.
     pub min: Duration,
@@ -37,6 +38,30 @@ impl Default for Retry {
 }
 
 impl Retry {
+    /// With another [`min`](field@Self::min).
+    #[must_use]
+    pub const fn min(self, min: Duration) -> Self {
+        Self { min, ..self }
+    }
+
+    /// With another [`max`](field@Self::max).
+    #[must_use]
+    pub const fn max(self, max: Duration) -> Self {
+        Self { max, ..self }
+    }
+
+    /// With another [`deadline`](field@Self::deadline).
+    #[must_use]
+    pub const fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// With another [`max_tries`](field@Self::max_tries).
+    #[must_use]
+    pub const fn max_tries(self, max_tries: u32) -> Self {
+        Self { max_tries, ..self }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         if self.min.is_zero() || self.min > self.max || self.max > YEAR || self.max_tries == 0 {
             return Err(Error::invalid("a retry needs 0 < min <= max <= 1 year, and max_tries of at least 1"));

@@ -15,9 +15,10 @@ const MAX_URL_BYTES: usize = 2048;
 ///
 /// ```
 /// # use graph_once::webhook::Allow;
-/// let inside_our_network = Allow { private: true, ..Allow::default() };
+/// let inside_our_network = Allow::default().private(true);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Allow {
     /// `http://` URLs, whose deliveries anybody on the way can read.
     pub http: bool,
@@ -77,6 +78,30 @@ fn class_of(address: IpAddr) -> Class {
 impl Allow {
     /// Plain HTTP to this machine, for tests and examples.
     pub const LOCAL: Self = Self { http: true, loopback: true, private: false, link_local: false };
+
+    /// Turns [`http`](field@Self::http) on or off.
+    #[must_use]
+    pub const fn http(self, is_on: bool) -> Self {
+        Self { http: is_on, ..self }
+    }
+
+    /// Turns [`loopback`](field@Self::loopback) on or off.
+    #[must_use]
+    pub const fn loopback(self, is_on: bool) -> Self {
+        Self { loopback: is_on, ..self }
+    }
+
+    /// Turns [`private`](field@Self::private) on or off.
+    #[must_use]
+    pub const fn private(self, is_on: bool) -> Self {
+        Self { private: is_on, ..self }
+    }
+
+    /// Turns [`link_local`](field@Self::link_local) on or off.
+    #[must_use]
+    pub const fn link_local(self, is_on: bool) -> Self {
+        Self { link_local: is_on, ..self }
+    }
 
     fn check_address(self, address: IpAddr) -> Result<()> {
         let refusal = match class_of(address) {

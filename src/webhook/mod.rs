@@ -5,7 +5,7 @@
 //! | register endpoints | [`Webhooks`] |
 //! | deliver to them | [`Sender`] |
 //! | check a delivery, in any framework | [`Verifier`] |
-//! | apply each delivery once, with a route for axum | [`Receiver`] |
+//! | apply each delivery once, with a route for axum (feature `axum`) | [`Receiver`] |
 //! | keep a graph equal to another | [`Mirror`] |
 
 mod address;
@@ -15,6 +15,7 @@ mod http;
 mod manage;
 mod mirror;
 mod receiver;
+#[cfg(feature = "axum")]
 mod route;
 mod secret;
 mod sender;

@@ -91,6 +91,7 @@ impl From<Error> for Reply {
 ///     tx.upsert_vertex(orders.key(&event["data"]["id"]), &event["data"]).await?;
 ///     Ok(())
 /// });
+/// // With the feature `axum`.
 /// let app: axum::Router = axum::Router::new().route("/hooks/shop", receiver.into_route());
 /// # }
 /// ```

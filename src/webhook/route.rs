@@ -15,7 +15,7 @@ use super::{Receiver, Rejection, Reply};
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 
 impl Receiver {
-    /// A POST route for axum 0.8. It holds no more of a body than the verifier's limit.
+    /// A POST route for axum 0.8 (feature `axum`). It holds no more of a body than the verifier's limit.
     pub fn into_route<S: Clone + Send + Sync + 'static>(self) -> MethodRouter<S> {
         let receiver = Arc::new(self);
         post(move |request: Request| async move { receiver.serve(request).await })

@@ -71,7 +71,7 @@ pub struct Address {
     allow: Vec<Allowance>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Allowance {
     Http,
     Loopback,
@@ -88,10 +88,12 @@ pub struct SecretFile {
 
 impl Address {
     fn allow(&self) -> Allow {
-        let [http, loopback, private, link_local] =
-            [Allowance::Http, Allowance::Loopback, Allowance::Private, Allowance::LinkLocal]
-                .map(|it| self.allow.contains(&it));
-        Allow { http, loopback, private, link_local }
+        self.allow.iter().fold(Allow::default(), |allow, allowance| match allowance {
+            Allowance::Http => allow.http(true),
+            Allowance::Loopback => allow.loopback(true),
+            Allowance::Private => allow.private(true),
+            Allowance::LinkLocal => allow.link_local(true),
+        })
     }
 }
 

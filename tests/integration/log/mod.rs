@@ -24,7 +24,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 /// Retries with no pause worth the name.
 pub fn tries(max_tries: u32) -> Retry {
-    Retry { min: Duration::from_millis(1), max: Duration::from_millis(2), max_tries, ..Retry::default() }
+    Retry::default().min(Duration::from_millis(1)).max(Duration::from_millis(2)).max_tries(max_tries)
 }
 
 /// What a handler saw.

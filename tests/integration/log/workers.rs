@@ -52,7 +52,7 @@ async fn the_deadline_ends_retries_before_the_tries_do() {
     let (world, topic) = world_with_topic(1).await;
     publish(&world.graph, &topic, [1]).await;
     let worker = world.graph.worker("worker", &topic, Start::Beginning, async |_| Err("always".into()));
-    drain(&worker.retry(Retry { min: HOUR, max: HOUR, deadline: 3 * HOUR, max_tries: 50 })).await.unwrap();
+    drain(&worker.retry(Retry::default().min(HOUR).max(HOUR).deadline(3 * HOUR).max_tries(50))).await.unwrap();
     assert_eq!(world.graph.subscriptions().dead_letters("worker", 0, 10).await.unwrap()[0].tries, 4);
 }
 
@@ -171,7 +171,7 @@ async fn a_subscription_starts_where_it_says_and_keeps_its_kind_and_topic() {
     for other in [elsewhere, super::copier(&world.graph, &topic)] {
         assert_eq!(other.start().await.unwrap_err().kind(), ErrorKind::Setup);
     }
-    let backwards = Retry { min: HOUR, ..Retry::default() };
+    let backwards = Retry::default().min(HOUR);
     for bad in [worker.clone().batch_size(0), worker.clone().lease(Duration::ZERO), worker.retry(backwards)] {
         assert_eq!(bad.start().await.unwrap_err().kind(), ErrorKind::InvalidInput);
     }

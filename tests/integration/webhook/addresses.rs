@@ -14,8 +14,8 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use super::{Outbox, QUICK, listener};
 use crate::log::caught_up;
 
-const ONLY_HTTP: Allow = Allow { loopback: false, ..Allow::LOCAL };
-const ONLY_LOOPBACK: Allow = Allow { http: false, ..Allow::LOCAL };
+const ONLY_HTTP: Allow = Allow::LOCAL.loopback(false);
+const ONLY_LOOPBACK: Allow = Allow::LOCAL.http(false);
 
 #[tokio::test]
 async fn registration_refuses_plain_http_and_loopback_by_address_or_name() {

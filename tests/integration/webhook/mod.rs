@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 use crate::log::Seen;
 use crate::support::{World, eventually};
 
-const QUICK: Retry = Retry { min: Duration::from_millis(1), max: Duration::from_millis(5), ..Sender::RETRY };
+const QUICK: Retry = Sender::RETRY.min(Duration::from_millis(1)).max(Duration::from_millis(5));
 
 /// Serves `app` until the test's runtime ends, and returns its URL.
 pub async fn serve(app: Router) -> String {
