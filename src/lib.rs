@@ -23,7 +23,7 @@ mod write;
 pub use database::{Database, DatabaseBuilder, DeclareTopic, Isolation, Swept};
 pub use deadpool_postgres;
 pub use error::{Error, ErrorKind, Result};
-pub use graph::{Column, Declare, Graph, GraphBuilder, GraphTx, Once, Row, Scope, Sql};
+pub use graph::{Column, Declare, Graph, GraphBuilder, GraphTx, Joinable, Once, Row, Scope, Sql};
 pub use schema::{Migration, migrations};
 pub use tokio_postgres;
 pub use value::{Agtype, Edge, EdgeKey, EdgeLabel, Key, Numeric, Properties, Vertex, VertexKey, VertexLabel};

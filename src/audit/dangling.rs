@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use tokio_postgres::Row;
-
 use super::{Fault, Finding, rows};
-use crate::db::{Call, Db, Template};
+use crate::db::{Call, Db, Row, Template};
 use crate::error::Result;
 use crate::schema::heap;
 use crate::schema::table::qualify;
@@ -32,5 +30,5 @@ pub(super) async fn findings(db: &Arc<Db>, graph: &str) -> Result<Vec<Finding>> 
 /// The ids that edges end at and no vertex has.
 pub(super) async fn lost_ends(db: &Arc<Db>, graph: &str) -> Result<Vec<i64>> {
     let rows = heap::scan(db, &Call::new(template(graph).flag("lost_ends", true).render(SQL))).await?;
-    rows.0.iter().map(|row| Ok(row.try_get(0)?)).collect()
+    rows.0.iter().map(|row| row.try_get(0)).collect()
 }

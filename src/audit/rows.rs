@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use postgres_types::Type;
-use tokio_postgres::Row;
 
 use super::finding::EXAMPLES;
-use crate::db::{Call, Db, Template};
+use crate::db::{Call, Db, Row, Template};
 use crate::error::Result;
 use crate::schema::heap;
 use crate::schema::index::{endpoint_pair, has_usable_key, key_text};

@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::SystemTime;
 
 use serde::Serialize;
-use tokio_postgres::Row;
 
+use crate::db::Row;
 use crate::error::{Error, Result};
 use crate::log::{Message, Partition, serialize_optional_time, serialize_time};
 

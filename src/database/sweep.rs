@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use postgres_types::Type;
 use tokio::task::JoinHandle;
-use tokio_postgres::Row;
 
 use super::Engine;
-use crate::db::{Call, Rows, Step};
+use crate::db::{Call, Row, Rows, Step};
 use crate::error::Result;
 use crate::telemetry::{Operation, count};
 use crate::value::Digest;

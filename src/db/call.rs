@@ -1,13 +1,10 @@
-//! A statement with its bound values, and the rows that come back.
+//! A statement with its bound values.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use bytes::BytesMut;
-use postgres_types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::Row;
-
-use crate::error::{Error, Result};
+use postgres_types::{IsNull, ToSql, Type, to_sql_checked};
 
 /// A statement and its values, encoded once so that it can be sent again.
 ///
@@ -53,11 +50,19 @@ impl Call {
     }
 }
 
+/// A value in Postgres's binary form, or why it has none.
 pub(super) struct Parameter(Result<Option<BytesMut>, String>);
+
+impl Parameter {
+    /// `None` for null.
+    pub fn bytes(&self) -> Result<Option<&[u8]>, &str> {
+        self.0.as_ref().map(Option::as_deref).map_err(String::as_str)
+    }
+}
 
 impl ToSql for Parameter {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
-        let Some(bytes) = self.0.as_ref().map_err(String::as_str)? else { return Ok(IsNull::Yes) };
+        let Some(bytes) = self.bytes()? else { return Ok(IsNull::Yes) };
         out.extend_from_slice(bytes);
         Ok(IsNull::No)
     }
@@ -76,17 +81,15 @@ impl fmt::Debug for Parameter {
     }
 }
 
-/// What a statement returned.
-#[derive(Default)]
-pub(crate) struct Rows(pub Vec<Row>);
+#[derive(Clone, Copy)]
+pub(crate) enum Step<'a> {
+    /// Statements with no values and no rows.
+    Script(&'a str),
+    Call(&'a Call),
+}
 
-impl Rows {
-    pub fn first(&self) -> Result<&Row> {
-        self.0.first().ok_or_else(|| Error::decode("the server sent no row where one was due"))
-    }
-
-    /// The first column of the first row.
-    pub fn value<'a, T: FromSql<'a>>(&'a self) -> Result<T> {
-        Ok(self.first()?.try_get(0)?)
+impl Step<'_> {
+    pub(super) fn size(&self) -> usize {
+        if let Self::Call(call) = self { call.size() } else { 0 }
     }
 }

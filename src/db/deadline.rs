@@ -31,7 +31,7 @@ impl Session<'_> {
     ///
     /// It is the same for each use of one connection, so that a transaction never holds many.
     fn tag(&self) -> i64 {
-        (TAGS.hash_one(self.client().ok().map(std::ptr::from_ref)) >> 1) as i64
+        (TAGS.hash_one(self.identity()) >> 1) as i64
     }
 
     /// Must run in the transaction before `run_within`.

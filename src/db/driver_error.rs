@@ -1,6 +1,7 @@
 //! The driver's errors, and what a lost connection means for the statement that was under way.
 
 use std::error::Error as _;
+use std::time::Duration;
 
 use super::server_error::ServerError;
 use crate::error::{Cause, Error, ErrorKind};
@@ -20,6 +21,11 @@ impl From<tokio_postgres::Error> for Error {
         let message = error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
         Error::new(kind, message).with_source(error)
     }
+}
+
+pub(super) fn no_reply(reply_timeout: Duration) -> Error {
+    let advice = "if statements rightly take this long, raise the setting reply_timeout";
+    Error::new(ErrorKind::Connection, format!("the server gave no reply in {reply_timeout:?}; {advice}"))
 }
 
 /// The error of the user's own Cypher, on a connection that answered just before it.

@@ -11,27 +11,17 @@ use postgres_types::ToSql;
 use tokio::time::timeout;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
+use super::driver_error::no_reply;
 use super::pooled::Pooled;
-use super::{Call, Rows, final_if_crashed};
+use super::{Call, Row, Rows, Step, final_if_crashed};
 use crate::error::{Cause, Error, ErrorKind, Result};
-
-#[derive(Clone, Copy)]
-pub(crate) enum Step<'a> {
-    /// Statements with no values and no rows.
-    Script(&'a str),
-    Call(&'a Call),
-}
-
-impl Step<'_> {
-    pub(super) fn size(&self) -> usize {
-        if let Self::Call(call) = self { call.size() } else { 0 }
-    }
-}
 
 enum Link<'a> {
     Pooled(Box<Pooled>),
     /// The caller's own connection, on which we prepare nothing.
     Borrowed(&'a Client),
+    #[cfg(feature = "sqlx")]
+    Sqlx(super::sqlx::SqlxLink<'a>),
 }
 
 pub(crate) struct Session<'a> {
@@ -44,8 +34,13 @@ impl<'a> Session<'a> {
         Self { link: Link::Pooled(Box::new(connection)), reply_timeout }
     }
 
-    pub fn borrowed(client: &'a Client, reply_timeout: Duration) -> Self {
+    pub(super) fn borrowed(client: &'a Client, reply_timeout: Duration) -> Self {
         Self { link: Link::Borrowed(client), reply_timeout }
+    }
+
+    #[cfg(feature = "sqlx")]
+    pub(super) fn sqlx(link: super::sqlx::SqlxLink<'a>, reply_timeout: Duration) -> Self {
+        Self { link: Link::Sqlx(link), reply_timeout }
     }
 
     /// For statements that may rightly take hours, such as building an index.
@@ -76,14 +71,25 @@ impl<'a> Session<'a> {
         matches!(&self.link, Link::Pooled(connection) if connection.is_busy)
     }
 
-    pub(super) fn client(&self) -> Result<&Client> {
+    fn client(&self) -> Result<&Client> {
         let client = match &self.link {
             Link::Pooled(connection) => connection.object().map(|object| -> &Client { object }),
             Link::Borrowed(client) => Some(*client),
+            #[cfg(feature = "sqlx")]
+            Link::Sqlx(_) => None,
         };
         client
             .filter(|client| !client.is_closed())
             .ok_or_else(|| Error::new(ErrorKind::Connection, "the connection is closed"))
+    }
+
+    /// Tells this connection from every other that the process has open.
+    pub(super) fn identity(&self) -> u64 {
+        #[cfg(feature = "sqlx")]
+        if let Link::Sqlx(link) = &self.link {
+            return link.backend.unsigned_abs().into();
+        }
+        self.client().map_or(0, |client| std::ptr::from_ref(client).addr() as u64)
     }
 
     fn mark_busy(&mut self) {
@@ -117,6 +123,10 @@ impl<'a> Session<'a> {
     ///
     /// A step that fails does not stop the later ones, unless a transaction holds them together.
     pub async fn pipeline(&mut self, steps: &[Step<'_>]) -> Result<Vec<Result<Rows>>> {
+        #[cfg(feature = "sqlx")]
+        if let Link::Sqlx(link) = &mut self.link {
+            return Ok(Box::pin(link.send_each(steps, self.reply_timeout)).await);
+        }
         self.mark_busy();
         let replies = self.exchange(steps).await;
         match &replies {
@@ -169,7 +179,10 @@ impl<'a> Session<'a> {
     }
 
     async fn in_time<T>(&self, reply: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
-        timeout(self.reply_timeout, reply).await.map_err(|_| self.no_reply())?.map_err(|error| self.explain(error))
+        timeout(self.reply_timeout, reply)
+            .await
+            .map_err(|_| no_reply(self.reply_timeout))?
+            .map_err(|error| self.explain(error))
     }
 
     /// A host that has turned read-only counts as lost, where the URL asks for one that takes writes.
@@ -186,11 +199,6 @@ impl<'a> Session<'a> {
                 .with_cause(Cause::Demoted);
         }
         error
-    }
-
-    fn no_reply(&self) -> Error {
-        let advice = "if statements rightly take this long, raise the setting reply_timeout";
-        Error::new(ErrorKind::Connection, format!("the server gave no reply in {:?}; {advice}", self.reply_timeout))
     }
 
     async fn prepare(&self, step: Step<'_>) -> Result<Option<Statement>> {
@@ -219,8 +227,24 @@ impl<'a> Session<'a> {
             let Some(reply) = MaybeDone::take_output(request.as_mut()) else { break };
             replies.push(reply.map_err(|error| self.explain(error)));
         }
-        replies.resize_with(steps.len(), || Err(self.no_reply()));
+        replies.resize_with(steps.len(), || Err(no_reply(self.reply_timeout)));
         Ok(replies)
+    }
+}
+
+#[cfg(feature = "sqlx")]
+impl Session<'_> {
+    pub fn is_sqlx(&self) -> bool {
+        matches!(self.link, Link::Sqlx(_))
+    }
+
+    /// Runs anything on the caller's sqlx connection, under the reply timeout.
+    pub async fn drive_sqlx<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut sqlx::PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T> {
+        let Link::Sqlx(link) = &mut self.link else { return Err(Error::invalid("the connection is not sqlx's")) };
+        Ok(timeout(self.reply_timeout, work(link.connection)).await.map_err(|_| no_reply(self.reply_timeout))??)
     }
 }
 
@@ -234,5 +258,5 @@ async fn send(client: &Client, step: Step<'_>, prepared: Option<Statement>) -> R
         Some(statement) => client.query_raw(&statement, values).await?,
         None => client.query_typed_raw(&call.sql, std::iter::zip(values, call.types.clone())).await?,
     };
-    pin!(rows).try_collect().await.map(Rows)
+    pin!(rows).map_ok(Row::Postgres).try_collect().await.map(Rows)
 }

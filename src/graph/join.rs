@@ -1,15 +1,60 @@
 //! Writing inside the caller's own transaction.
 
+use futures_util::future::BoxFuture;
+
+use self::sealed::OpenSavepoint;
 use super::transact::Aborted;
 use super::{Graph, GraphTx};
 use crate::database::Transaction;
-use crate::db::{Call, Session};
+use crate::db::{Call, Savepoint};
 use crate::error::{Error, Result};
 
+/// A transaction that [`Graph::join`] takes: tokio-postgres's, deadpool's, or with the feature `sqlx`, sqlx's.
+pub trait Joinable: OpenSavepoint {}
+
+impl Joinable for tokio_postgres::Transaction<'_> {}
+impl Joinable for deadpool_postgres::Transaction<'_> {}
+#[cfg(feature = "sqlx")]
+impl Joinable for sqlx::PgTransaction<'_> {}
+impl<T: Joinable> Joinable for &mut T {}
+
+mod sealed {
+    use super::{BoxFuture, Result, Savepoint};
+
+    pub trait OpenSavepoint {
+        fn open_savepoint(&mut self) -> BoxFuture<'_, Result<Savepoint<'_>>>;
+    }
+}
+
+impl OpenSavepoint for tokio_postgres::Transaction<'_> {
+    fn open_savepoint(&mut self) -> BoxFuture<'_, Result<Savepoint<'_>>> {
+        Box::pin(Savepoint::in_postgres(self))
+    }
+}
+
+impl OpenSavepoint for deadpool_postgres::Transaction<'_> {
+    fn open_savepoint(&mut self) -> BoxFuture<'_, Result<Savepoint<'_>>> {
+        Box::pin(Savepoint::in_postgres(self))
+    }
+}
+
+#[cfg(feature = "sqlx")]
+impl OpenSavepoint for sqlx::PgTransaction<'_> {
+    fn open_savepoint(&mut self) -> BoxFuture<'_, Result<Savepoint<'_>>> {
+        Box::pin(Savepoint::in_sqlx(self))
+    }
+}
+
+impl<T: OpenSavepoint> OpenSavepoint for &mut T {
+    fn open_savepoint(&mut self) -> BoxFuture<'_, Result<Savepoint<'_>>> {
+        T::open_savepoint(self)
+    }
+}
+
 impl Graph {
-    /// Runs `work` in a savepoint of your own tokio-postgres or deadpool transaction.
+    /// Runs `work` in a savepoint of your own tokio-postgres, deadpool or sqlx transaction.
     ///
-    /// If `work` fails, only its part is undone. This never commits your transaction, retries
+    /// If `work` fails or is dropped, only its part is undone. This never commits your transaction, retries
     /// nothing, and leaves your settings as they were. On AGE 1.8, call
     /// [`refresh_paths`](Self::refresh_paths) after your commit if you use variable-length paths.
     ///
@@ -25,7 +70,7 @@ impl Graph {
     /// ```
     pub async fn join<T, E: From<Error>>(
         &self,
-        transaction: &mut tokio_postgres::Transaction<'_>,
+        transaction: &mut impl Joinable,
         work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let operation = self.operation("join");
@@ -34,16 +79,15 @@ impl Graph {
 
     async fn run_joined<T, E: From<Error>>(
         &self,
-        transaction: &mut tokio_postgres::Transaction<'_>,
+        transaction: &mut impl Joinable,
         work: impl AsyncFnOnce(&mut GraphTx<'_>) -> Result<T, E>,
     ) -> Result<T, Aborted<E>> {
-        // The driver rolls back to the savepoint when it is dropped, whichever way this ends.
-        let savepoint = transaction.savepoint("graph_once_join").await.map_err(Error::from)?;
-        let session = Session::borrowed(savepoint.client(), self.engine().db.timeouts.reply);
+        let mut savepoint = transaction.open_savepoint().await?;
+        let session = savepoint.session(self.engine().db.timeouts.reply);
         let mut tx = GraphTx::new(self, Transaction::joined(session));
         let value = work(&mut tx).await.map_err(|error| Aborted::by_closure(&tx, error))?;
         tx.check_usable()?;
-        savepoint.commit().await.map_err(Error::from)?;
+        savepoint.release().await?;
         Ok(value)
     }
 

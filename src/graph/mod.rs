@@ -16,6 +16,7 @@ mod writes;
 
 pub use cypher::{Column, Row};
 pub use handle::{Graph, GraphBuilder};
+pub use join::Joinable;
 pub use labels::Declare;
 pub use once::{Once, Scope};
 pub use sql::Sql;

@@ -22,8 +22,42 @@ pub struct Sql<'t, 'a>(&'t mut GraphTx<'a>);
 
 impl<'a> GraphTx<'a> {
     /// Your own SQL, in this transaction.
+    ///
+    /// Its types are tokio-postgres's, so in a joined sqlx transaction each call is refused. `GraphTx::sqlx` serves there.
     pub fn sql(&mut self) -> Sql<'_, 'a> {
         Sql(self)
+    }
+
+    /// Your own sqlx queries, in a [joined](crate::Graph::join) sqlx transaction (feature `sqlx`). In any other it is refused.
+    ///
+    /// They take no claim and emit no event. An error from `work` fails the join, and the reply timeout bounds all of it.
+    ///
+    /// ```
+    /// # async fn example(tx: &mut graph_once::GraphTx<'_>) -> graph_once::Result<()> {
+    /// let charge = sqlx::query("UPDATE accounts SET balance = balance - $1").bind(250);
+    /// tx.sqlx(async |connection| charge.execute(connection).await).await?;
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "sqlx")]
+    pub async fn sqlx<T>(&mut self, work: impl AsyncFnOnce(&mut sqlx::PgConnection) -> sqlx::Result<T>) -> Result<T> {
+        let operation = self.graph.operation("sql");
+        let run = async {
+            if !self.transaction.session.is_sqlx() {
+                return Err(crate::Error::invalid("tx.sqlx(..) runs only in a joined sqlx transaction: use tx.sql()"));
+            }
+            self.make_way_for_sql().await?;
+            let call = self.underway();
+            let result = call.tx.transaction.session.drive_sqlx(work).await;
+            call.finish();
+            self.fail_on(result)
+        };
+        operation.run(run).await
+    }
+
+    /// Sends what is pending, which cannot travel with a statement of the user's.
+    async fn make_way_for_sql(&mut self) -> Result<()> {
+        self.note_sql();
+        self.run(&[], Risk::None).await.map(drop)
     }
 }
 
@@ -60,8 +94,11 @@ impl Sql<'_, '_> {
     ) -> Result<T> {
         let operation = self.0.graph.operation("sql");
         let run = async {
-            self.0.note_sql();
-            self.0.run(&[], Risk::None).await?;
+            #[cfg(feature = "sqlx")]
+            if self.0.transaction.session.is_sqlx() {
+                return Err(crate::Error::invalid("tx.sql() cannot run in a sqlx transaction: use tx.sqlx(..)"));
+            }
+            self.0.make_way_for_sql().await?;
             let call = self.0.underway();
             let result = call.tx.transaction.session.drive(statement).await;
             call.finish();

@@ -103,7 +103,7 @@ async fn stored_as_integers(graph: &Graph, label: &Label) -> Result<Vec<Vec<bool
         .value("order", if label.shape.is_edge() { "id".into() } else { key_text });
     let rows =
         graph.engine().db.call(&Call::new(template.render(include_str!("../../sql/templates/key_types.sql")))).await?;
-    Ok(rows.0.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+    rows.0.iter().map(|row| row.try_get(0)).collect()
 }
 
 impl KeyReader {

@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::ser::{Error as _, SerializeStruct};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use tokio_postgres::Row;
 
 use super::{CHANGES_PREFIX, Change};
+use crate::db::Row;
 use crate::error::{Error, Result};
 use crate::value::{Digest, from_json};
 

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postgres_types::Type;
-use tokio_postgres::Row;
 
 use super::millis;
-use crate::db::Call;
+use crate::db::{Call, Row};
 use crate::error::{Error, Result};
 use crate::value::{Digest, name};
 

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use postgres_types::Type;
-use tokio_postgres::Row;
 
-use crate::db::{Call, Db, Session};
+use crate::db::{Call, Db, Row, Session};
 use crate::error::Result;
 use crate::value::{GraphId, Label, Shape};
 

@@ -4,10 +4,10 @@ use std::fmt;
 use std::time::SystemTime;
 
 use serde::Serialize;
-use tokio_postgres::Row;
 
 use super::Secret;
 use crate::consumer::{Start, Status};
+use crate::db::Row;
 use crate::error::Result;
 use crate::log::{Change, ChangeKind, serialize_optional_time};
 

@@ -116,7 +116,7 @@ pub(crate) fn adjacent_call(vertex: &Identity, label: &Label, direction: Directi
 }
 
 pub(crate) fn read_adjacent(vertex: &Identity, reply: &Rows) -> Result<Vec<Adjacent>> {
-    let adjacent = |row: &tokio_postgres::Row| {
+    let adjacent = |row: &crate::db::Row| {
         let column = |index| row.try_get::<_, Option<&str>>(index)?.map(str::parse::<Agtype>).transpose();
         match (column(0)?, column(1)?) {
             (Some(Agtype::Edge(edge)), Some(Agtype::Vertex(vertex))) => Ok(Adjacent { edge, neighbor: Some(vertex) }),

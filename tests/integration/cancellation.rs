@@ -1,8 +1,5 @@
 //! Calls that are dropped halfway.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -12,23 +9,7 @@ use graph_once::{Batch, Error, ErrorKind, Graph};
 use serde_json::json;
 
 use crate::support::container::{own_server, put_behind_pgbouncer};
-use crate::support::{World, bare_client, eventually};
-
-/// The future's output, or `None` if it needed more than `polls` polls and was dropped.
-async fn within_polls<F: Future>(mut polls: usize, future: F) -> Option<F::Output> {
-    let mut future = pin!(future);
-    poll_fn(|context| match polls.checked_sub(1) {
-        None => Poll::Ready(None),
-        Some(left) => {
-            polls = left;
-            match future.as_mut().poll(context) {
-                Poll::Pending if left == 0 => Poll::Ready(None),
-                poll => poll.map(Some),
-            }
-        }
-    })
-    .await
-}
+use crate::support::{World, bare_client, eventually, within_polls};
 
 /// The pool has one connection, so this gets the one that was just used, or its successor.
 async fn assert_pool_is_clean(graph: &Graph) {

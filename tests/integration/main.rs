@@ -33,6 +33,7 @@ mod runtimes;
 mod sessions;
 mod setup;
 mod shaped_tables;
+mod sqlx;
 mod support;
 mod telemetry;
 mod transactions;

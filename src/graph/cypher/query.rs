@@ -80,7 +80,7 @@ impl<'a> Query<'a> {
     }
 
     fn rows(&self, reply: Result<Rows>) -> Result<Vec<Row>> {
-        let row = |row: &tokio_postgres::Row| {
+        let row = |row: &crate::db::Row| {
             let texts: Vec<Option<&str>> = row.try_get(0)?;
             let values = texts.into_iter().map(|text| text.map_or(Ok(Agtype::Null), str::parse));
             Ok(Row { columns: self.columns.clone(), values: values.collect::<Result<_>>()? })

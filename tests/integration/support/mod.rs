@@ -3,7 +3,10 @@
 pub mod container;
 pub mod proxy;
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use graph_once::testing::TestDatabase;
@@ -125,4 +128,20 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         }
     };
     tokio::time::timeout(Duration::from_secs(60), wait).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"));
+}
+
+/// The future's output, or `None` if it needed more than `polls` polls and was dropped.
+pub async fn within_polls<F: Future>(mut polls: usize, future: F) -> Option<F::Output> {
+    let mut future = pin!(future);
+    poll_fn(|context| match polls.checked_sub(1) {
+        None => Poll::Ready(None),
+        Some(left) => {
+            polls = left;
+            match future.as_mut().poll(context) {
+                Poll::Pending if left == 0 => Poll::Ready(None),
+                poll => poll.map(Some),
+            }
+        }
+    })
+    .await
 }
