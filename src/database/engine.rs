@@ -25,7 +25,7 @@ pub(super) struct TimeLimit {
     pub is_shared: bool,
 }
 
-/// A database and how to write to it. Background tasks hold this, so they keep no `Graph` alive.
+/// A database whose schema fits, and how to write to it. Background tasks hold this, so they keep no handle alive.
 #[derive(Clone)]
 pub(crate) struct Engine {
     pub db: Arc<Db>,

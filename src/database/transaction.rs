@@ -85,15 +85,12 @@ impl<'a> Transaction<'a> {
         let after = (self.is_one_call && may_wait).then_some(RUN_DEFERRED);
         let all: Vec<_> = before.into_iter().chain(steps.iter().copied()).chain(after).collect();
 
-        // Boxed, or callers' futures nest deeper than the compiler allows.
-        let replies = Box::pin(async {
-            match risk {
-                Risk::None => self.session.run(&all).await,
-                Risk::Waiting(wait) => self.session.run_within(&engine.db, &all, wait).await,
-                Risk::Crashing => self.session.run_risky(&all).await,
-            }
-        });
-        Ok(replies.await?.into_iter().skip(usize::from(before.is_some())).take(steps.len()).collect())
+        let replies = match risk {
+            Risk::None => self.session.run(&all).await?,
+            Risk::Waiting(wait) => self.session.run_within(&engine.db, &all, wait).await?,
+            Risk::Crashing => self.session.run_risky(&all).await?,
+        };
+        Ok(replies.into_iter().skip(usize::from(before.is_some())).take(steps.len()).collect())
     }
 
     /// What must go ahead of the next call.

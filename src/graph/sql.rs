@@ -23,14 +23,15 @@ pub struct Sql<'t, 'a>(&'t mut GraphTx<'a>);
 impl<'a> GraphTx<'a> {
     /// Your own SQL, in this transaction.
     ///
-    /// Its types are tokio-postgres's, so in a joined sqlx transaction each call is refused. `GraphTx::sqlx` serves there.
+    /// Its types are tokio-postgres's, so each call is refused in a sqlx transaction. Use `GraphTx::sqlx` there.
     pub fn sql(&mut self) -> Sql<'_, 'a> {
         Sql(self)
     }
 
-    /// Your own sqlx queries, in a [joined](crate::Graph::join) sqlx transaction (feature `sqlx`). In any other it is refused.
+    /// Your own sqlx queries, in a [joined](crate::Graph::join) sqlx transaction (feature `sqlx`).
     ///
-    /// They take no claim and emit no event. An error from `work` fails the join, and the reply timeout bounds all of it.
+    /// They take no claim and emit no event. An error from `work` fails the join, and the reply timeout bounds all
+    /// of it. In any other transaction the call is refused.
     ///
     /// ```
     /// # async fn example(tx: &mut graph_once::GraphTx<'_>) -> graph_once::Result<()> {

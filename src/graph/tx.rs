@@ -128,7 +128,8 @@ impl<'a> GraphTx<'a> {
     pub(super) async fn run(&mut self, steps: &[Step<'_>], risk: Risk) -> Result<Vec<Rows>> {
         self.check_usable()?;
         let call = self.underway();
-        let replies = call.tx.transaction.run(call.tx.graph.engine(), steps, risk).await;
+        // Boxed, or callers' futures nest deeper than the compiler allows.
+        let replies = Box::pin(call.tx.transaction.run(call.tx.graph.engine(), steps, risk)).await;
         call.finish();
         self.fail_on(replies)
     }
@@ -173,7 +174,7 @@ impl<'a> GraphTx<'a> {
             return;
         }
         let call = self.underway();
-        let undone = call.tx.transaction.undo_block(call.tx.graph.engine(), block).await;
+        let undone = Box::pin(call.tx.transaction.undo_block(call.tx.graph.engine(), block)).await;
         call.finish();
         self.failure = undone.err();
     }

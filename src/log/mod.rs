@@ -1,6 +1,6 @@
 //! Topics, messages and change events. guides/log.md explains them.
 //!
-//! [`Graph::topic`](crate::Graph::topic) declares a topic, [`GraphTx::publish`](crate::GraphTx::publish)
+//! [`Database::topic`](crate::Database::topic) declares a topic, [`GraphTx::publish`](crate::GraphTx::publish)
 //! adds to it, and the [`consumer`](crate::consumer) module reads it.
 
 mod change;
