@@ -1,13 +1,11 @@
 //! Mending what an audit finds.
 
-use serde::Serialize;
-
 use super::adopt::finish_if_clean;
 use super::catalog::Catalog;
 use super::duplicates::{Converging, Duplicates};
 use super::mend_rows::RowMender;
-use super::{Admin, Fault, Finding};
-use crate::error::{ErrorKind, Result};
+use super::{Admin, Fault, Finding, Repaired};
+use crate::error::{Cause, ErrorKind, Result};
 use crate::schema::table::{LabelTable, qualify};
 use crate::schema::{adoption, begin_ddl, commit_ddl, fit, rebuild, sequence, short_tries};
 use crate::telemetry::Operation;
@@ -21,26 +19,6 @@ const OF_ROWS: &[Fault] = &[Fault::DanglingEdges, Fault::DuplicateKeys, Fault::D
 /// The faults after which a declared label's adoption must be finished.
 const OF_GUARD: &[Fault] =
     &[Fault::DuplicateKeys, Fault::DuplicateIds, Fault::AmbiguousIds, Fault::UnindexedRows, Fault::MissingIndex];
-
-/// What a repair did. The table `graph_once.repairs` holds each entity as it was before.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Repaired {
-    /// Vertices that were merged into an older one, and removed.
-    pub merged_vertices: u64,
-    /// Edges that were merged into an older one, and removed.
-    pub merged_edges: u64,
-    /// How often an edge was moved from a removed vertex to the kept one.
-    pub moved_edges: u64,
-    /// Dangling edges that were removed.
-    pub removed_edges: u64,
-    /// Vertices and edges that had another's id, and were given a new one.
-    pub renumbered: u64,
-    /// What an audit found beforehand.
-    pub found: Vec<Finding>,
-    /// What an audit finds now.
-    pub remaining: Vec<Finding>,
-}
 
 /// A label's table, and what the audit found in it.
 struct Audited<'a> {
@@ -158,7 +136,7 @@ impl Admin {
     async fn mend_graph_oids(&self) -> Result<()> {
         let mut session = begin_ddl(self.db(), "").await?;
         match session.script(include_str!("../../sql/statements/mend_graph_oids.sql")).await {
-            Err(error) if error.sqlstate() == Some("42501") => {
+            Err(error) if error.why() == Cause::Denied => {
                 Err(error.leads_to(ErrorKind::Setup, "only a superuser can mend a stale graph OID: repair as one"))
             }
             Err(error) => Err(error),

@@ -1,79 +1,19 @@
-//! A consumer's handler and settings.
+//! Making a consumer.
 
 use std::fmt;
 use std::time::Duration;
 
-use super::handler::{Face, Work, erase, erase_in_tx};
-use super::runtime::Runtime;
-use super::store::{Store, Subscription};
-use super::{Failure, Kind, Retry, Running, Step, TxHandler};
+use super::dispatcher::Dispatcher;
+use super::handler::{Handler, WorkerHandler, erase, erase_in_tx};
+use super::settings::ConsumerSettings;
+use super::store::Store;
+use super::subscription::Subscription;
+use super::{Failure, Kind, Retry, Running, Start, Step, TxHandler};
 use crate::database::Engine;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::graph::{Graph, GraphTx};
 use crate::log::{Message, Topic};
 use crate::telemetry::Operation;
-
-const MAX_BATCH_SIZE: u16 = 10_000;
-const DAY: Duration = Duration::from_secs(86_400);
-
-/// Where a new or reset subscription starts. One that exists goes on from its cursors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
-    /// At the topic's first message. It is an error if the sweep has trimmed any.
-    Beginning,
-    /// At the oldest message that is still kept.
-    Oldest,
-    /// After everything that is committed now.
-    Now,
-}
-
-impl Start {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Beginning => "beginning",
-            Self::Oldest => "oldest",
-            Self::Now => "now",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    pub retry: Retry,
-    pub time_limit: Duration,
-    pub batch_size: u16,
-    pub lease: Duration,
-    pub poll_interval: Duration,
-    pub listens: bool,
-    pub keeps_dead_letters: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            retry: Retry::default(),
-            time_limit: Duration::from_secs(60),
-            batch_size: 1000,
-            lease: Duration::from_secs(15),
-            poll_interval: Duration::from_secs(1),
-            listens: true,
-            keeps_dead_letters: true,
-        }
-    }
-}
-
-impl Settings {
-    pub fn check(&self) -> Result<()> {
-        if !(1..=MAX_BATCH_SIZE).contains(&self.batch_size) {
-            return Err(Error::invalid("batch_size must be from 1 to 10,000"));
-        }
-        let times = [self.time_limit, self.lease, self.poll_interval];
-        if !times.iter().all(|time| (Duration::from_millis(1)..=DAY).contains(time)) {
-            return Err(Error::invalid("time_limit, lease and poll_interval must be from 1 millisecond to 24 hours"));
-        }
-        self.retry.check()
-    }
-}
 
 /// A worker or a projection that is ready to [`start`](Self::start). Making it does no I/O.
 ///
@@ -81,10 +21,10 @@ impl Settings {
 #[derive(Clone)]
 #[must_use = "a consumer does nothing until it is started"]
 pub struct Consumer {
-    pub(super) engine: Engine,
-    pub(super) subscription: Subscription,
-    pub(super) face: Face,
-    pub(super) settings: Settings,
+    engine: Engine,
+    subscription: Subscription,
+    handler: Handler,
+    settings: ConsumerSettings,
 }
 
 impl Graph {
@@ -109,7 +49,7 @@ impl Graph {
         F: FnOnce(Message) -> R + Clone + Send + Sync + 'static,
         R: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.consumer(name, topic, start, Face::Worker(Work::Messages(erase(handler))))
+        self.consumer(name, topic, start, Handler::Worker(WorkerHandler::Messages(erase(handler))))
     }
 
     /// Like [`worker`](Self::worker), where each payload is a list of steps. Any other payload is one step.
@@ -120,7 +60,7 @@ impl Graph {
         F: FnOnce(Step) -> R + Clone + Send + Sync + 'static,
         R: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.consumer(name, topic, start, Face::Worker(Work::Steps(erase(handler))))
+        self.consumer(name, topic, start, Handler::Worker(WorkerHandler::Steps(erase(handler))))
     }
 
     /// A projection of the subscription `name`, whose writes through the transaction apply exactly once.
@@ -148,17 +88,17 @@ impl Graph {
         F: for<'a, 't> AsyncFnOnce(&'a mut GraphTx<'t>, &'a [Message]) -> Result<(), Failure>,
         F: for<'a, 't> TxHandler<&'a mut GraphTx<'t>, &'a [Message]> + Clone + Send + Sync + 'static,
     {
-        self.consumer(name, topic, start, Face::Projection(self.clone(), erase_in_tx(handler))).dead_letters(false)
+        self.consumer(name, topic, start, Handler::Projection(self.clone(), erase_in_tx(handler))).dead_letters(false)
     }
 
-    fn consumer(&self, name: &str, topic: &Topic, start: Start, face: Face) -> Consumer {
-        let (kind, graph) = match face {
-            Face::Worker(_) => (Kind::Worker, None),
-            Face::Projection(..) => (Kind::Projection, Some(self.id.id)),
+    fn consumer(&self, name: &str, topic: &Topic, start: Start, handler: Handler) -> Consumer {
+        let (kind, graph) = match handler {
+            Handler::Worker(_) => (Kind::Worker, None),
+            Handler::Projection(..) => (Kind::Projection, Some(self.id.id)),
         };
         let subscription =
             Subscription { name: name.into(), kind, topics: vec![topic.name().into()], graph, start: Some(start) };
-        Consumer { engine: self.engine().clone(), subscription, face, settings: Settings::default() }
+        Consumer { engine: self.engine().clone(), subscription, handler, settings: ConsumerSettings::default() }
     }
 }
 
@@ -216,7 +156,12 @@ impl Consumer {
 
     /// Makes the subscription if it is missing, and consumes it in the background.
     pub async fn start(&self) -> Result<Running> {
-        Operation::start("subscribe", "").run(Runtime::join(self)).await.map(Runtime::spawn)
+        Operation::start("subscribe", "").run(self.join()).await.map(Dispatcher::spawn)
+    }
+
+    /// Subscribes and takes a first share of the partitions.
+    pub(crate) async fn join(&self) -> Result<Dispatcher> {
+        Dispatcher::join(&self.engine, &self.subscription, self.handler.clone(), self.settings).await
     }
 
     /// Starts a worker of ours on a subscription that exists, and never makes one.
@@ -224,10 +169,12 @@ impl Consumer {
     pub(crate) async fn start_built_in<R: Future<Output = Result<(), Failure>> + Send + 'static>(
         engine: Engine,
         subscription: Subscription,
-        settings: Settings,
+        settings: ConsumerSettings,
         handler: impl FnOnce(Message) -> R + Clone + Send + Sync + 'static,
     ) -> Result<Running> {
-        Self { engine, subscription, face: Face::Worker(Work::Messages(erase(handler))), settings }.start().await
+        Self { engine, subscription, handler: Handler::Worker(WorkerHandler::Messages(erase(handler))), settings }
+            .start()
+            .await
     }
 }
 

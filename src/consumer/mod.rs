@@ -1,6 +1,6 @@
 //! Workers and projections, which read the [`log`](crate::log), and the calls that manage them.
 //!
-//! | face | made by | guarantee |
+//! | consumer | made by | guarantee |
 //! | --- | --- | --- |
 //! | worker | [`Graph::worker`], [`Graph::step_worker`] | at least once, for effects outside the database |
 //! | projection | [`Graph::projection`] | exactly once: the cursor commits with the writes |
@@ -10,6 +10,7 @@
 //! [`Graph::projection`]: crate::Graph::projection
 
 mod builder;
+mod dispatcher;
 mod failure;
 mod handler;
 mod job;
@@ -17,26 +18,27 @@ mod manage;
 mod projection;
 mod retry;
 mod running;
-mod runtime;
+mod settings;
 mod status;
 mod store;
+mod subscription;
 mod worker;
 
-pub use builder::{Consumer, Start};
+pub use builder::Consumer;
 pub use failure::Failure;
 pub use handler::{Step, TxHandler};
 pub use manage::{Letters, Subscriptions};
 pub use retry::Retry;
 pub use running::{ConsumerState, Running};
-#[cfg(feature = "testing")]
-pub(crate) use runtime::Runtime;
 pub use status::{DeadLetter, Kind, State, Status};
+pub use subscription::Start;
 #[cfg(feature = "webhook")]
 pub(crate) use {
-    builder::Settings,
     failure::Advice,
-    handler::{InTx, erase_in_tx, guarded},
-    store::{Subscription, as_refusal},
+    handler::{BoxedTxHandler, erase_in_tx, guarded},
+    settings::ConsumerSettings,
+    store::as_refusal,
+    subscription::Subscription,
 };
 
 #[cfg(doctest)]

@@ -6,39 +6,16 @@ use std::time::Duration;
 
 use postgres_types::Type;
 
-use super::{Kind, Start, State};
+use super::State;
+use super::subscription::Subscription;
 use crate::database::Engine;
 use crate::db::{Call, Rows, Step};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::log::{Message, Partition, millis};
-use crate::value::{Digest, name};
+use crate::value::Digest;
 
 /// About the most payload that a consumer holds, beyond one message for each partition.
 const MEMORY_BYTES: usize = 32 << 20;
-
-/// What a program asks of a subscription.
-#[derive(Clone, Debug)]
-pub(crate) struct Subscription {
-    pub name: Arc<str>,
-    pub kind: Kind,
-    pub topics: Vec<String>,
-    pub graph: Option<Digest>,
-    /// `None` where a missing subscription is not to be made.
-    pub start: Option<Start>,
-}
-
-impl Subscription {
-    /// `sql` with the arguments of `graph_once.subscribe` bound.
-    pub fn call(&self, sql: &'static str) -> Result<Call> {
-        name::check_id("a subscription's name", &self.name)?;
-        Ok(Call::new(sql)
-            .bind(Type::TEXT, &*self.name)
-            .bind(Type::TEXT, self.kind.as_str())
-            .bind(Type::TEXT_ARRAY, &self.topics)
-            .bind(Type::UUID, self.graph)
-            .bind(Type::TEXT, self.start.map(Start::as_str)))
-    }
-}
 
 /// The right to move one cursor, until its fence rises.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,7 +26,7 @@ pub(super) struct Lease {
 
 /// Messages of one partition that were handled. The cursor moves only if it is before the first.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(super) struct HandledRange {
     pub lease: Lease,
     pub first: i64,
     pub last: i64,
@@ -66,14 +43,14 @@ pub(super) struct Progress {
 }
 
 /// The next messages of one partition.
-pub(super) struct Lot {
+pub(super) struct Page {
     pub lease: Lease,
     /// Of the first message.
     pub progress: Progress,
     pub messages: Vec<Message>,
 }
 
-impl Lot {
+impl Page {
     pub fn progress_of(&self, message: &Message) -> Progress {
         let is_first = self.messages.first().is_some_and(|first| first.position() == message.position());
         if is_first { self.progress } else { Progress::default() }
@@ -82,7 +59,7 @@ impl Lot {
 
 /// What became of one message, as `graph_once.settle` takes it.
 #[derive(Clone, Copy)]
-pub(super) enum Outcome {
+pub(super) enum Settlement {
     Step,
     Handled,
     Retry(Duration),
@@ -91,7 +68,7 @@ pub(super) enum Outcome {
     Halted,
 }
 
-impl Outcome {
+impl Settlement {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Step => "step",
@@ -114,7 +91,7 @@ pub(super) struct Renewal {
     pub leases: Vec<Lease>,
 }
 
-/// One consumer's way to its subscription. Nothing here retries: the runtime does.
+/// One consumer's way to its subscription. Nothing here retries: the dispatcher does.
 pub(super) struct Store {
     pub engine: Engine,
     pub id: i32,
@@ -158,23 +135,30 @@ impl Store {
     }
 
     /// Runs `call`, in one transaction with moving the cursors past `handled`.
-    pub async fn commit(&self, handled: &[Span], call: &Call) -> Result<Rows> {
+    pub async fn commit(&self, handled: &[HandledRange], call: &Call) -> Result<Rows> {
         let advance = (!handled.is_empty()).then(|| self.advance(handled));
         let steps: Vec<_> = advance.iter().chain([call]).map(Step::Call).collect();
         Ok(self.engine.commit(&steps).await?.pop().unwrap_or_default())
     }
 
     /// Answers whether every cursor moved.
-    pub fn advance(&self, handled: &[Span]) -> Call {
+    pub fn advance(&self, handled: &[HandledRange]) -> Call {
         self.call("SELECT graph_once.advance($1, $2, $3, $4, $5)")
-            .bind_all(Type::INT4_ARRAY, handled.iter().map(|span| span.lease.partition))
-            .bind_all(Type::INT8_ARRAY, handled.iter().map(|span| span.lease.fence))
-            .bind_all(Type::INT8_ARRAY, handled.iter().map(|span| span.first))
-            .bind_all(Type::INT8_ARRAY, handled.iter().map(|span| span.last))
+            .bind_all(Type::INT4_ARRAY, handled.iter().map(|range| range.lease.partition))
+            .bind_all(Type::INT8_ARRAY, handled.iter().map(|range| range.lease.fence))
+            .bind_all(Type::INT8_ARRAY, handled.iter().map(|range| range.first))
+            .bind_all(Type::INT8_ARRAY, handled.iter().map(|range| range.last))
     }
 
     /// Answers whether the lease still held.
-    pub fn settle(&self, lease: Lease, message: &Message, at: Progress, outcome: Outcome, error: Option<&str>) -> Call {
+    pub fn settle(
+        &self,
+        lease: Lease,
+        message: &Message,
+        at: Progress,
+        outcome: Settlement,
+        error: Option<&str>,
+    ) -> Call {
         self.call("SELECT graph_once.settle($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
             .bind(Type::INT4, lease.partition)
             .bind(Type::INT8, lease.fence)
@@ -189,7 +173,7 @@ impl Store {
             .bind(Type::TEXT, error)
     }
 
-    pub async fn renew(&self, handled: &[Span], lease: Duration, busy: &[i32]) -> Result<Renewal> {
+    pub async fn renew(&self, handled: &[HandledRange], lease: Duration, busy: &[i32]) -> Result<Renewal> {
         let renew = self.call("SELECT * FROM graph_once.renew_lease($1, $2, $3, $4)").bind(Type::UUID, self.consumer);
         let rows = self.commit(handled, &renew.bind(Type::INT8, millis(lease)).bind(Type::INT4_ARRAY, busy)).await?;
         let row = rows.first()?;
@@ -199,7 +183,7 @@ impl Store {
         Ok(Renewal { state: Some(State::named(state)?), leases })
     }
 
-    pub async fn leave(&self, handled: &[Span]) -> Result<()> {
+    pub async fn leave(&self, handled: &[HandledRange]) -> Result<()> {
         let leave = self.call("SELECT graph_once.leave($1, $2)").bind(Type::UUID, self.consumer);
         self.commit(handled, &leave).await.map(drop)
     }
@@ -220,11 +204,11 @@ impl Store {
     /// With `awaited`, publishers send a NOTIFY for at least that long.
     pub async fn fetch(
         &self,
-        handled: &[Span],
+        handled: &[HandledRange],
         from: &[Lease],
         size: u16,
         awaited: Option<Duration>,
-    ) -> Result<Vec<Lot>> {
+    ) -> Result<Vec<Page>> {
         let partitions: Vec<_> = from.iter().map(|lease| lease.partition).collect();
         let advance = (!handled.is_empty()).then(|| self.advance(handled));
         let gather = self
@@ -242,11 +226,11 @@ impl Store {
         steps.extend(advance.iter().chain([&gather]).map(Step::Call));
         steps.extend([Step::Script("COMMIT"), Step::Call(&read)]);
         let rows = self.engine.db.session().await?.run(&steps).await?.pop().unwrap_or_default();
-        self.lots(rows, from)
+        self.pages(rows, from)
     }
 
-    fn lots(&self, rows: Rows, leases: &[Lease]) -> Result<Vec<Lot>> {
-        let mut lots: Vec<Lot> = Vec::new();
+    fn pages(&self, rows: Rows, leases: &[Lease]) -> Result<Vec<Page>> {
+        let mut pages: Vec<Page> = Vec::new();
         for row in rows.0 {
             let id: i32 = row.try_get("partition")?;
             let unknown = || Error::decode("the server sent a partition that was not asked for");
@@ -256,8 +240,8 @@ impl Store {
                 ));
             }
             let message = Message::from_row(self.partitions.get(&id).ok_or_else(unknown)?.clone(), &row)?;
-            if let Some(lot) = lots.last_mut().filter(|lot| lot.lease.partition == id) {
-                lot.messages.push(message);
+            if let Some(page) = pages.last_mut().filter(|page| page.lease.partition == id) {
+                page.messages.push(message);
                 continue;
             }
             let progress = Progress {
@@ -267,16 +251,16 @@ impl Store {
                 spent: Duration::from_millis(row.try_get::<_, i64>("spent_ms")?.unsigned_abs()),
             };
             let lease = *leases.iter().find(|lease| lease.partition == id).ok_or_else(unknown)?;
-            lots.push(Lot { lease, progress, messages: vec![message] });
+            pages.push(Page { lease, progress, messages: vec![message] });
         }
-        Ok(lots)
+        Ok(pages)
     }
 }
 
 /// The log's functions raise `no_data_found` for a missing topic or a trimmed beginning.
 pub(crate) fn as_refusal(error: Error) -> Error {
-    match (error.sqlstate(), error.server_message()) {
-        (Some("P0002"), Some(message)) => Error::setup(message),
+    match (error.why(), error.server_message()) {
+        (Cause::NoData, Some(message)) => Error::setup(message),
         _ => error,
     }
 }

@@ -1,13 +1,10 @@
-//! A statement with its bound values, and the rows that come back.
+//! A statement with its bound values.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use bytes::BytesMut;
-use postgres_types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::Row;
-
-use crate::error::{Error, Result};
+use postgres_types::{IsNull, ToSql, Type, to_sql_checked};
 
 /// A statement and its values, encoded once so that it can be sent again.
 ///
@@ -16,7 +13,7 @@ use crate::error::{Error, Result};
 pub(crate) struct Call {
     pub(super) sql: Cow<'static, str>,
     pub(super) types: Vec<Type>,
-    pub(super) values: Vec<Encoded>,
+    pub(super) values: Vec<Parameter>,
 }
 
 impl Call {
@@ -27,7 +24,7 @@ impl Call {
     /// Binds the next parameter.
     pub fn bind(mut self, ty: Type, value: impl ToSql) -> Self {
         let mut bytes = BytesMut::new();
-        self.values.push(Encoded(match value.to_sql_checked(&ty, &mut bytes) {
+        self.values.push(Parameter(match value.to_sql_checked(&ty, &mut bytes) {
             Ok(IsNull::No) => Ok(Some(bytes)),
             Ok(IsNull::Yes) => Ok(None),
             Err(error) => Err(error.to_string()),
@@ -53,11 +50,19 @@ impl Call {
     }
 }
 
-pub(super) struct Encoded(Result<Option<BytesMut>, String>);
+/// A value in Postgres's binary form, or why it has none.
+pub(super) struct Parameter(Result<Option<BytesMut>, String>);
 
-impl ToSql for Encoded {
+impl Parameter {
+    /// `None` for null.
+    pub fn bytes(&self) -> Result<Option<&[u8]>, &str> {
+        self.0.as_ref().map(Option::as_deref).map_err(String::as_str)
+    }
+}
+
+impl ToSql for Parameter {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
-        let Some(bytes) = self.0.as_ref().map_err(String::as_str)? else { return Ok(IsNull::Yes) };
+        let Some(bytes) = self.bytes()? else { return Ok(IsNull::Yes) };
         out.extend_from_slice(bytes);
         Ok(IsNull::No)
     }
@@ -70,23 +75,21 @@ impl ToSql for Encoded {
 }
 
 // The driver logs parameters with `Debug`.
-impl fmt::Debug for Encoded {
+impl fmt::Debug for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
     }
 }
 
-/// What a statement returned.
-#[derive(Default)]
-pub(crate) struct Rows(pub Vec<Row>);
+#[derive(Clone, Copy)]
+pub(crate) enum Step<'a> {
+    /// Statements with no values and no rows.
+    Script(&'a str),
+    Call(&'a Call),
+}
 
-impl Rows {
-    pub fn first(&self) -> Result<&Row> {
-        self.0.first().ok_or_else(|| Error::decode("the server sent no row where one was due"))
-    }
-
-    /// The first column of the first row.
-    pub fn value<'a, T: FromSql<'a>>(&'a self) -> Result<T> {
-        Ok(self.first()?.try_get(0)?)
+impl Step<'_> {
+    pub(super) fn size(&self) -> usize {
+        if let Self::Call(call) = self { call.size() } else { 0 }
     }
 }

@@ -12,7 +12,7 @@ use postgres_types::Type;
 use tokio::time::{sleep, timeout};
 
 use super::{Call, Db, Rows, Session, Step};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Cause, ErrorKind, Result};
 
 /// How often an overdue call is looked at. The first look leaves `lock_timeout` time to strike.
 const LOOK_PAUSE: Duration = Duration::from_millis(50);
@@ -31,7 +31,7 @@ impl Session<'_> {
     ///
     /// It is the same for each use of one connection, so that a transaction never holds many.
     fn tag(&self) -> i64 {
-        (TAGS.hash_one(self.client().ok().map(std::ptr::from_ref)) >> 1) as i64
+        (TAGS.hash_one(self.identity()) >> 1) as i64
     }
 
     /// Must run in the transaction before `run_within`.
@@ -61,11 +61,12 @@ impl Session<'_> {
             }
             pause = LOOK_PAUSE;
         };
-        result.map_err(|error| match error.sqlstate() {
-            Some("57014") if has_cancelled => {
-                error.leads_to(ErrorKind::Busy, "other transactions held locks for the whole wait; try again later")
+        match result {
+            Err(error) if has_cancelled && error.why().is_cancellation() => {
+                let advice = "other transactions held locks for the whole wait; try again later";
+                Err(error.leads_to(ErrorKind::Busy, advice).with_cause(Cause::CancelledWaiting))
             }
-            _ => error,
-        })
+            result => result,
+        }
     }
 }

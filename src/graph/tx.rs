@@ -106,11 +106,10 @@ impl<'a> GraphTx<'a> {
     }
 
     pub(super) fn check_usable(&self) -> Result<()> {
-        let Some(cause) = self.failure.clone() else { return Ok(()) };
-        let is_retryable = cause.is_retryable();
-        Err(cause
-            .leads_to(ErrorKind::TransactionFailed, "the transaction has failed and can only roll back")
-            .with_retryable(is_retryable))
+        let Some(failure) = &self.failure else { return Ok(()) };
+        let failed =
+            failure.clone().leads_to(ErrorKind::TransactionFailed, "the transaction has failed and can only roll back");
+        Err(failed.with_cause(failure.why()).with_retryable(failure.is_retryable()))
     }
 
     pub(super) fn underway(&mut self) -> Underway<'_, 'a> {
@@ -129,7 +128,8 @@ impl<'a> GraphTx<'a> {
     pub(super) async fn run(&mut self, steps: &[Step<'_>], risk: Risk) -> Result<Vec<Rows>> {
         self.check_usable()?;
         let call = self.underway();
-        let replies = call.tx.transaction.run(call.tx.graph.engine(), steps, risk).await;
+        // Boxed, or callers' futures nest deeper than the compiler allows.
+        let replies = Box::pin(call.tx.transaction.run(call.tx.graph.engine(), steps, risk)).await;
         call.finish();
         self.fail_on(replies)
     }
@@ -174,7 +174,7 @@ impl<'a> GraphTx<'a> {
             return;
         }
         let call = self.underway();
-        let undone = call.tx.transaction.undo_block(call.tx.graph.engine(), block).await;
+        let undone = Box::pin(call.tx.transaction.undo_block(call.tx.graph.engine(), block)).await;
         call.finish();
         self.failure = undone.err();
     }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::ColumnType;
+use super::options::{KeyedBy, Mapping};
 use super::source::Source;
-use super::{ColumnType, KeyedBy, Target};
 use crate::db::{Call, Template};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
+use crate::schema::declared::Declared;
 use crate::schema::index::{has_usable_key, key_parts, key_text};
-use crate::schema::label::Declared;
 use crate::value::{EdgeLabel, Label, Shape, VertexLabel};
 use crate::write::{Keep, Write};
 
@@ -35,8 +36,8 @@ pub(super) struct Mapper {
 
 impl Mapper {
     /// Declares the label, once everything else is known to fit.
-    pub async fn new(graph: &Graph, target: &Target, source: &mut Source) -> Result<Self> {
-        let Target { entity, ends, is_undirected, creates_endpoints } = target;
+    pub async fn new(graph: &Graph, mapping: &Mapping, source: &mut Source) -> Result<Self> {
+        let Mapping { entity, ends, is_undirected, creates_endpoints } = mapping;
         let (label, ends) = match ends {
             None if *is_undirected || *creates_endpoints => {
                 return Err(Error::invalid("undirected and create_endpoints are options for edges"));
@@ -53,7 +54,7 @@ impl Mapper {
             }
         };
         let entity = KeyReader::new(graph, label, &entity.columns, source).await?;
-        Ok(Self { entity, ends, creates_endpoints: *creates_endpoints, key_columns: target.key_columns() })
+        Ok(Self { entity, ends, creates_endpoints: *creates_endpoints, key_columns: mapping.key_columns() })
     }
 
     pub fn write(&mut self, mut fields: Map<String, Value>) -> Result<Write> {
@@ -102,7 +103,7 @@ async fn stored_as_integers(graph: &Graph, label: &Label) -> Result<Vec<Vec<bool
         .value("order", if label.shape.is_edge() { "id".into() } else { key_text });
     let rows =
         graph.engine().db.call(&Call::new(template.render(include_str!("../../sql/templates/key_types.sql"))?)).await?;
-    Ok(rows.0.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+    rows.0.iter().map(|row| row.try_get(0)).collect()
 }
 
 impl KeyReader {

@@ -1,24 +1,13 @@
 //! The rows of the input, in either format.
 
-use serde_json::{Map, Value};
-
 use super::json_lines::JsonLines;
 use super::lines::{Input, Lines};
+use super::options::Format;
+use super::record::Record;
 use super::report::Stop;
 use super::table::Table;
-use super::{ColumnType, Format};
+use super::{ColumnType, Hint};
 use crate::error::{Error, Result};
-
-/// How far down the key columns are looked for.
-pub(super) const SEARCHED_LINES: usize = 100;
-
-pub(super) struct Row {
-    pub line: u64,
-    /// As the input has it.
-    pub text: String,
-    /// Columns that an option names are spelt as it does.
-    pub fields: Result<Map<String, Value>>,
-}
 
 pub(super) enum Source {
     Table(Table),
@@ -34,8 +23,9 @@ impl Source {
             match line.text.trim_start() {
                 "" => lines.next()?,
                 text if text.contains('\0') => {
-                    let advice = "if it is UTF-16 with no byte-order mark, pass --encoding utf-16le";
-                    return Err(Stop::at(line.number, format!("the text holds NUL characters: {advice}")));
+                    let advice = "if it is UTF-16 with no byte-order mark, name its encoding";
+                    return Err(Stop::at(line.number, format!("the text holds NUL characters: {advice}"))
+                        .with_hint(Hint::Encoding("utf-16le")));
                 }
                 text => break text.starts_with('{') && format.delimiter.is_none(),
             };
@@ -46,7 +36,7 @@ impl Source {
         }
     }
 
-    pub fn next(&mut self) -> Result<Option<Row>, Stop> {
+    pub fn next(&mut self) -> Result<Option<Record>, Stop> {
         match self {
             Self::Table(table) => table.next(),
             Self::JsonLines(json) => json.next(),

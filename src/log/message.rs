@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 use serde::ser::{Error as _, SerializeStruct};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use tokio_postgres::Row;
 
 use super::CHANGES_PREFIX;
 use super::change::{Change, RawChange};
+use crate::db::Row;
 use crate::error::{Error, Result};
 use crate::value::{Digest, from_json};
 

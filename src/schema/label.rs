@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use postgres_types::Type;
-use tokio_postgres::Row;
 
+use super::ddl::{begin_ddl, commit_ddl, despite_races};
+use super::declared::Declared;
 use super::index::Index;
 use super::loaded::check_indexed_to_the_end;
 use super::server::Server;
 use super::stamp::Owner;
 use super::table::LabelTable;
-use super::{begin_ddl, commit_ddl, despite_races, fit, functions, short_tries};
+use super::{fit, functions, short_tries};
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::name::{self, quote_identifier, quote_literal};
@@ -60,48 +61,6 @@ impl Declaration {
     }
 }
 
-/// What the database holds of a label.
-pub(crate) struct Declared {
-    pub label: Arc<Label>,
-    /// The top 16 bits of its entities' ids.
-    pub age_id: i32,
-    pub is_adopting: bool,
-    pub has_change_events: bool,
-}
-
-impl Declared {
-    /// The graph's live labels, or only the one called `name`.
-    pub async fn list(session: &mut Session<'_>, graph: &Arc<GraphId>, name: Option<&str>) -> Result<Vec<Self>> {
-        let call = Call::new(
-            "SELECT * FROM graph_once.live_labels WHERE graph = $1 AND ($2 IS NULL OR name = $2) ORDER BY id",
-        );
-        let rows = session.call(&call.bind(Type::UUID, graph.id).bind(Type::TEXT, name)).await?;
-        rows.0.iter().map(|row| Self::from_row(graph, row)).collect()
-    }
-
-    pub async fn find(db: &Arc<Db>, graph: &Arc<GraphId>, name: &str) -> Result<Option<Self>> {
-        Ok(Self::list(&mut db.session().await?, graph, Some(name)).await?.pop())
-    }
-
-    fn from_row(graph: &Arc<GraphId>, row: &Row) -> Result<Self> {
-        let shape: &str = row.try_get("shape")?;
-        let shape = [Shape::Edge, Shape::UndirectedEdge].into_iter().find(|it| it.as_str() == shape);
-        let label = Label {
-            graph: graph.clone(),
-            id: row.try_get("id")?,
-            name: row.try_get::<_, &str>("name")?.into(),
-            shape: shape.unwrap_or(Shape::Vertex),
-            key_names: row.try_get("key_names")?,
-        };
-        Ok(Self {
-            label: Arc::new(label),
-            age_id: row.try_get("age_id")?,
-            is_adopting: row.try_get("adopting")?,
-            has_change_events: row.try_get("change_events")?,
-        })
-    }
-}
-
 /// The label as it is declared, declaring it first if it is new or empty.
 pub(crate) async fn declare(
     db: &Arc<Db>,
@@ -112,7 +71,7 @@ pub(crate) async fn declare(
     wanted.check()?;
     let declared = match Declared::find(db, graph, &wanted.name).await? {
         Some(declared) => declared,
-        None => create(db, graph, wanted, Start::Empty).await?,
+        None => create(db, graph, wanted, Contents::Empty).await?,
     };
     wanted.check_matches(&declared.label)?;
     functions::check(&mut db.session().await?, Owner::Label(&declared.label)).await?;
@@ -170,7 +129,7 @@ async fn set_flag(mut session: Session<'_>, label: &Label, column: &str, is_on: 
 
 /// What a label may hold when it is first declared.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Start {
+pub(super) enum Contents {
     Empty,
     /// Its indexes are left to adoption.
     InUse,
@@ -185,11 +144,16 @@ async fn check_empty(session: &mut Session<'_>, graph: &GraphId, name: &str) -> 
     Ok(())
 }
 
-pub(super) async fn create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, start: Start) -> Result<Declared> {
-    short_tries::repeat(db.timeouts.connection, || despite_races(|| try_create(db, graph, wanted, start))).await
+pub(super) async fn create(
+    db: &Arc<Db>,
+    graph: &Arc<GraphId>,
+    wanted: &Declaration,
+    contents: Contents,
+) -> Result<Declared> {
+    short_tries::repeat(db.timeouts.connection, || despite_races(|| try_create(db, graph, wanted, contents))).await
 }
 
-async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, start: Start) -> Result<Declared> {
+async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, contents: Contents) -> Result<Declared> {
     let mut session = begin_ddl(db, &graph.name).await?;
     if let Some(declared) = Declared::list(&mut session, graph, Some(&wanted.name)).await?.pop() {
         return Ok(declared);
@@ -197,7 +161,7 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, st
     session.script(&format!("SELECT {}::regclass", quote_literal(&graph.marker()))).await?;
     let is_edge = wanted.shape.is_edge();
     let table = match LabelTable::find(&mut session, &graph.name, &wanted.name, is_edge).await? {
-        Some(table) if start == Start::InUse => table,
+        Some(table) if contents == Contents::InUse => table,
         Some(table) => check_empty(&mut session, graph, &wanted.name).await.map(|()| table)?,
         None => LabelTable::create(&mut session, &graph.name, &wanted.name, is_edge).await?,
     };
@@ -210,7 +174,7 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, st
     .bind(Type::TEXT, wanted.shape.as_str())
     .bind(Type::TEXT_ARRAY, &wanted.key_names)
     .bind(Type::TEXT, &graph.name)
-    .bind(Type::BOOL, start == Start::InUse);
+    .bind(Type::BOOL, contents == Contents::InUse);
     let declared = Declared::from_row(graph, session.call(&record).await?.first()?)?;
 
     let label = &declared.label;
@@ -219,7 +183,7 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, st
         "CREATE SEQUENCE {marker}; ALTER SEQUENCE {marker} OWNER TO {owner}; ALTER SEQUENCE {marker} OWNED BY {}.properties;",
         label.table()
     );
-    if start == Start::Empty {
+    if contents == Contents::Empty {
         script += short_tries::LIMIT_WAIT;
         script += &fit::script_for_empty(label, &table);
         let indexes = [Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Delivery, Rejection, Verifier};
-use crate::consumer::{Advice, Failure, InTx, TxHandler, erase_in_tx, guarded};
+use crate::consumer::{Advice, BoxedTxHandler, Failure, TxHandler, erase_in_tx, guarded};
 use crate::error::{Error, ErrorKind};
 use crate::graph::{Graph, GraphTx, Scope};
 use crate::telemetry::count;
@@ -91,6 +91,7 @@ impl From<Error> for Reply {
 ///     tx.upsert_vertex(orders.key(&event["data"]["id"]), &event["data"]).await?;
 ///     Ok(())
 /// });
+/// // With the feature `axum`.
 /// let app: axum::Router = axum::Router::new().route("/hooks/shop", receiver.into_route());
 /// # }
 /// ```
@@ -99,7 +100,7 @@ pub struct Receiver {
     graph: Graph,
     source: String,
     pub(super) verifier: Verifier,
-    handler: InTx<Delivery>,
+    handler: BoxedTxHandler<Delivery>,
     retention: Duration,
     time_limit: Duration,
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use tokio_postgres::Row;
-
 use super::Write;
+use crate::db::Row;
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Identity, Key, Properties, VertexKey};
 

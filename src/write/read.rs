@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use postgres_types::Type;
-use tokio_postgres::Row;
 
 use super::keys::{KEY_ARGUMENTS, bind_keys};
 use super::lock::Locks;
 use super::{Settings, Stored, answer, order};
+use crate::db::Row;
 use crate::db::{Call, Rows, Step, wait_millis};
 use crate::error::Result;
 use crate::value::{Edge, GraphId, Identity, Key, Label, Properties, Shape, Vertex};

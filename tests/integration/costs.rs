@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use graph_once::{Batch, Direction, Error, Graph, Writer};
+use graph_once::testing::TestDatabase;
+use graph_once::{Batch, Direction, EdgeLabel, Error, Graph, VertexLabel, Writer};
 use serde_json::json;
 
 use crate::support::World;
@@ -128,4 +129,49 @@ async fn no_write_scans_a_label_even_on_a_connection_that_first_saw_it_empty() {
         let read = rows_read_by_every_write(8).await;
         assert!((20..1000).contains(&read), "{writer:?}, analyzed: {is_analyzed}: {read} rows");
     }
+}
+
+/// Makes each kind of call on the two labels, often enough for Postgres to settle on its cached plans.
+async fn use_every_call(graph: &Graph, vertices: &VertexLabel, edges: &EdgeLabel) {
+    for round in 0..7 {
+        let [a, b, c] = [0, 1, 2].map(|number| vertices.key(round * 3 + number));
+        let edge = edges.key(&a, &b);
+        for n in 0..2 {
+            let (props, mut batch) = (json!({"n": n}), Batch::new());
+            graph.upsert_vertex_once(a.request(n.to_string()), &props).await.unwrap();
+            batch.upsert_vertex(&b, &props).upsert_vertex(&c, &props);
+            batch.upsert_edge(edges.key(&b, &c), &props).upsert_edge(edges.key(&c, &a), &props);
+            graph.write(&batch).await.unwrap();
+            graph.upsert_edge_once(edge.request(n.to_string()), &props).await.unwrap();
+        }
+        assert!(graph.edge(&edge).await.unwrap().is_some());
+        assert_eq!(graph.edges_of(&a, edges, Direction::Both).await.unwrap().len(), 2);
+        graph.transact(async |tx| tx.lock([&edge]).await).await.unwrap();
+        graph.delete_edge(&edge).await.unwrap();
+        graph.delete_vertex(&c).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_label_costs_a_connection_at_most_400_kilobytes() {
+    const PAIRS: usize = 12;
+    let database = TestDatabase::new().await.unwrap();
+    // A superuser, who may see the connection's memory.
+    let graph = Graph::builder().pool_size(1).connect(database.admin_url(), "social").await.unwrap();
+    let declaring = Graph::connect(database.admin_url(), "social").await.unwrap();
+    let mut pairs = Vec::new();
+    for number in 0..=PAIRS {
+        let vertices = declaring.vertex_label(&format!("V{number}"), ["k"]).await.unwrap();
+        pairs.push((vertices, declaring.edge_label(&format!("E{number}")).await.unwrap()));
+    }
+    let mut sizes = Vec::new();
+    for (vertices, edges) in &pairs {
+        use_every_call(&graph, vertices, edges).await;
+        let sql = "SELECT sum(total_bytes)::bigint FROM pg_backend_memory_contexts";
+        sizes.push(graph.transact(async |tx| tx.sql().query_one(sql, &[]).await).await.unwrap().get::<_, i64>(0));
+    }
+    // The first pair pays for what all labels share.
+    let each = (sizes[PAIRS] - sizes[0]) / (2 * PAIRS as i64);
+    assert!((50_000..400_000).contains(&each), "{each} bytes");
+    panic!("{each} {sizes:?}");
 }
