@@ -1,5 +1,9 @@
 -- Holding claims without counting on a change.
 
+-- Claims are locked in one order: vertices before edges, and each by label and then by claim.
+CREATE OR REPLACE FUNCTION graph_once.locks_before(a graph_once.key, b graph_once.key) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$ SELECT (a.label, a.claim) < (b.label, b.claim) $$;
+
 -- Locks a claim, making it if it is missing. Says whether it was an `endpoint_or_stub` that guards nothing.
 CREATE OR REPLACE FUNCTION graph_once.lock_claim(claim uuid, label_id integer, mode graph_once.claim_mode, retention interval)
 RETURNS boolean LANGUAGE plpgsql AS $$

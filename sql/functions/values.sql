@@ -28,13 +28,10 @@ LANGUAGE sql STABLE AS $$ SELECT pg_column_size(ARRAY[properties]) $$;
 CREATE OR REPLACE FUNCTION graph_once.room_for_each(count integer) RETURNS integer
 LANGUAGE sql IMMUTABLE AS $$ SELECT CASE WHEN count > 1 THEN (64 << 20) / count END $$;
 
--- A row, with its properties if they fit in `room`. With no room at all they are not even fetched.
-CREATE OR REPLACE FUNCTION graph_once.row_within(room integer, row_id tid, id ag_catalog.graphid,
-  start_id ag_catalog.graphid, end_id ag_catalog.graphid, properties ag_catalog.agtype)
-RETURNS graph_once.stored_row LANGUAGE sql STABLE AS $$
-  SELECT CASE WHEN room IS NULL OR (room > 0 AND graph_once.full_size(properties) <= room)
-    THEN ROW(row_id, id, start_id, end_id, properties, NULL)::graph_once.stored_row
-    ELSE ROW(row_id, id, start_id, end_id, NULL, 'too_large')::graph_once.stored_row END
+-- Null unless they fit in `room`. With no room at all they are not even fetched.
+CREATE OR REPLACE FUNCTION graph_once.if_within(room integer, properties ag_catalog.agtype) RETURNS ag_catalog.agtype
+LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN room IS NULL OR (room > 0 AND graph_once.full_size(properties) <= room) THEN properties END
 $$;
 
 -- The items at `places`, in that order.

@@ -7,7 +7,6 @@ CREATE TYPE graph_once.label AS (
   graph text,
   graph_id uuid,
   name text,
-  marker regclass,
   home regclass,
   age_id integer,
   is_edge boolean,
@@ -52,12 +51,26 @@ CREATE TYPE graph_once.planned_write AS (
   source_position bigint
 );
 
+-- A lone upsert with no options, and all that the shortcut needs for it.
+CREATE TYPE graph_once.lone_merge AS (
+  graph text,
+  label integer,
+  claim uuid,
+  key text,
+  endpoints graph_once.key[],  -- an edge's start and end
+  props ag_catalog.agtype,
+  receipt uuid,
+  fingerprint uuid,
+  writer graph_once.writer,
+  wait_ms integer,
+  retention_ms bigint
+);
+
 -- Why what was found under a key cannot be taken as it is.
 CREATE TYPE graph_once.obstacle AS ENUM (
   'duplicated',  -- several rows have the key, or the row's id
   'hidden',  -- by a row policy
   'maybe_hidden',
-  'too_large',  -- to be held beside the statement's other rows
   'deleted_at_position'  -- so no stub may take its place
 );
 
@@ -67,7 +80,7 @@ CREATE TYPE graph_once.stored_row AS (
   id ag_catalog.graphid,
   start_id ag_catalog.graphid,
   end_id ag_catalog.graphid,
-  properties ag_catalog.agtype,
+  properties ag_catalog.agtype,  -- null if they were too large for the room that was given
   obstacle graph_once.obstacle
 );
 
@@ -104,16 +117,6 @@ CREATE TYPE graph_once.decisions AS (
   deleted integer[],  -- places among the keys
   corrected_claims graph_once.claims[],
   effects graph_once.effect[]  -- only for a label with change events
-);
-
--- What the shortcut for a lone write has done so far.
-CREATE TYPE graph_once.lone_merge AS (
-  version bigint,  -- of its claim
-  has_change_events boolean,
-  row_id tid,
-  id ag_catalog.graphid,
-  before ag_catalog.agtype,  -- these two are null for a new entity
-  after ag_catalog.agtype
 );
 
 -- Receipts. `response` is left to `once` blocks.

@@ -1,5 +1,5 @@
 -- A page of a subscription's dead letters after the id $2: at most $3, and past the first at most 32 MiB.
-SELECT d.letter, d.tries, d.error, d.failed_at, d.is_due, d.partition, t.name AS topic, p.number,
+SELECT d.letter, d.steps_done, d.tries, d.error, d.failed_at, d.is_due, d.partition, t.name AS topic, p.number,
   d.position, d.key, d.published_at, d.partition_key, d.id, d.payload, d.metadata,
   to_json(d.change)::text AS change, graph_once.to_text(d.before) AS before, graph_once.to_text(d.after) AS after
 FROM (

@@ -34,7 +34,7 @@ BEGIN
 END $open_edges$;
 
 -- Updates an entity of any label in Cypher, and gives its id. See label/apply.sql.
-CREATE OR REPLACE FUNCTION {{cypher_update}}(label text, id ag_catalog.graphid,
+CREATE OR REPLACE FUNCTION {{update_by_cypher}}(label text, id ag_catalog.graphid,
   start_id ag_catalog.graphid, end_id ag_catalog.graphid, properties ag_catalog.agtype)
 RETURNS ag_catalog.graphid LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp AS $update$
 DECLARE

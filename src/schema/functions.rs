@@ -59,7 +59,7 @@ const FOR_LABEL: &[&str] = &[
     include_str!("../../sql/templates/label/look.sql"),
     include_str!("../../sql/templates/label/locate.sql"),
     include_str!("../../sql/templates/label/apply.sql"),
-    include_str!("../../sql/templates/label/merge_one.sql"),
+    include_str!("../../sql/templates/label/shortcut.sql"),
 ];
 
 /// A digest of all of the above.
@@ -76,13 +76,14 @@ pub(super) fn for_graph(graph: &GraphId) -> Result<String> {
     let template = Template::default()
         .value("graph_name", quote_literal(&graph.name))
         .value("edges", graph.qualify("_ag_label_edge"));
-    let functions = ["lock_edges", "open_edges", "cypher_update", "refresh"];
+    let functions = ["lock_edges", "open_edges", "update_by_cypher", "refresh"];
     let template = functions.into_iter().fold(template, |template, role| template.value(role, graph.object(role)));
     Owner::Graph(graph).install_sql(&template.render(FOR_GRAPH)?, &SOURCE)
 }
 
 pub(super) fn for_label(declared: &Declared) -> Result<String> {
     let label = &declared.label;
+    let matches_wanted = matches_key(label, "wanted.key", "wanted.start_id", "wanted.end_id");
     let template = shape_template(label)
         .value("graph_id", format!("'{}'", label.graph.id.hex()))
         .value("graph_name", quote_literal(&label.graph.name))
@@ -95,10 +96,12 @@ pub(super) fn for_label(declared: &Declared) -> Result<String> {
         .value("table", label.table())
         .value("table_name", quote_literal(&label.table()))
         .value("marker", quote_literal(&label.marker()))
-        .value("cypher_update", label.graph.object("cypher_update"))
-        .value("matches_key", matches_key(label))
-        .value("matches_key_text", quote_literal(&matches_key(label)));
-    let functions = ["open", "lock_table", "read", "look", "locate_keys", "locate_ids", "cypher_create", "merge_one"];
+        .value("update_by_cypher", label.graph.object("update_by_cypher"))
+        .value("matches_key", &matches_wanted)
+        .value("matches_lone_key", matches_key(label, "write.key", "ends[1].id", "ends[2].id"))
+        .value("matches_key_text", quote_literal(&matches_wanted));
+    let functions =
+        ["open", "read", "look", "locate_keys", "locate_ids", "store_by_sql", "create_by_cypher", "shortcut"];
     let template = functions.into_iter().fold(template, |template, role| template.value(role, label.object(role)));
     Owner::Label(label).install_sql(&template.render(&FOR_LABEL.concat())?, &SOURCE)
 }
@@ -109,7 +112,9 @@ fn shape_template(label: &Label) -> Template {
     if !label.shape.is_edge() {
         return Template::default()
             .value("wanted", "SELECT (unnest(keys)).text AS key")
+            .flag("edge", false)
             .value("ends", "NULL, NULL")
+            .value("lone_ends", "NULL, NULL")
             .value("columns", "properties")
             .value("new_values", "props")
             .value("create_clause", format!("WITH $p AS p CREATE (x:`{name}`)"));
@@ -117,24 +122,25 @@ fn shape_template(label: &Label) -> Template {
     Template::default()
         .value(
             "wanted",
-            "SELECT (k).text AS key, ends[(k).start_at].id AS start_id, ends[(k).end_at].id AS end_id \
-             FROM (SELECT unnest(keys) AS k) listed",
+            "SELECT (unnest(keys)).text AS key, \
+             ends[(unnest(keys)).start_at].id AS start_id, ends[(unnest(keys)).end_at].id AS end_id",
         )
+        .flag("edge", true)
         .value("ends", "t.start_id, t.end_id")
+        .value("lone_ends", "ends[1].id, ends[2].id")
         .value("columns", "start_id, end_id, properties")
-        .value("new_values", "start_id, end_id, props")
+        .value("new_values", "ends[1].id, ends[2].id, props")
         .value("create_clause", format!("WITH $a AS a, $b AS b, $p AS p CREATE (a)-[x:`{name}`]->(b)"))
 }
 
-/// The condition that a row has the key in `wanted`, in the form that the key index serves.
-fn matches_key(label: &Label) -> String {
+/// The condition that the row `t` has a key and ends, in the form that the key index serves.
+fn matches_key(label: &Label, key: &str, start_id: &str, end_id: &str) -> String {
     let stored_ends = endpoint_pair(label.shape, "t.start_id", "t.end_id");
-    let wanted_ends = endpoint_pair(label.shape, "wanted.start_id", "wanted.end_id");
+    let wanted_ends = endpoint_pair(label.shape, start_id, end_id);
     let same_ends = stored_ends.zip(wanted_ends).map(|(stored, wanted)| format!("{stored} = {wanted}"));
-    let same_key = key_text(label).map(|stored| format!("{stored} = wanted.key"));
+    let same_key = key_text(label).map(|stored| format!("{stored} = {key}"));
     // `least` and `greatest` pass over a missing end, and would find the other's self-loop.
-    let has_ends =
-        (label.shape == Shape::UndirectedEdge).then(|| "num_nulls(wanted.start_id, wanted.end_id) = 0".into());
+    let has_ends = (label.shape == Shape::UndirectedEdge).then(|| format!("num_nulls({start_id}, {end_id}) = 0"));
     Vec::from_iter(same_ends.into_iter().chain(same_key).chain(has_ends)).join(" AND ")
 }
 

@@ -27,10 +27,10 @@ pub(super) fn bind_list(call: Call, keys: &[&Identity]) -> Call {
 }
 
 /// The distinct endpoints of some edges, in lock order.
-pub(super) struct Endpoints<'a>(pub Vec<&'a Identity>);
+struct Endpoints<'a>(Vec<&'a Identity>);
 
 impl<'a> Endpoints<'a> {
-    pub fn of(keys: &[&'a Identity]) -> Self {
+    fn of(keys: &[&'a Identity]) -> Self {
         let mut all: Vec<&Identity> = keys.iter().flat_map(|key| key.endpoints()).map(|vertex| &**vertex).collect();
         all.sort_unstable_by_key(|vertex| vertex.lock_order());
         all.dedup_by_key(|vertex| vertex.claim);
@@ -38,7 +38,7 @@ impl<'a> Endpoints<'a> {
     }
 
     /// Counted from 1.
-    pub fn place(&self, vertex: &Identity) -> i32 {
+    fn place(&self, vertex: &Identity) -> i32 {
         self.0.partition_point(|it| it.lock_order() <= vertex.lock_order()) as i32
     }
 }

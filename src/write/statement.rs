@@ -2,7 +2,7 @@
 
 use postgres_types::Type;
 
-use super::keys::{Endpoints, KEY_ARGUMENTS, bind_keys, bind_list};
+use super::keys::{KEY_ARGUMENTS, bind_keys, bind_list};
 use super::{Settings, Write};
 use crate::db::{Call, wait_millis};
 use crate::error::{Error, Result};
@@ -19,19 +19,15 @@ pub(super) enum Guard {
 }
 
 impl Guard {
-    /// A stable condition runs before the function, and a volatile one after it.
-    fn sql(self) -> &'static str {
-        match self {
-            Self::None => "",
-            Self::IfRegroupingIsAllowed => "WHERE graph_once.may_regroup()",
-            Self::RunDeferred => "WHERE ordinality > 1 OR graph_once.run_deferred_briefly()",
-        }
+    /// The condition under which the writes run at all.
+    fn before(self) -> &'static str {
+        if self == Self::IfRegroupingIsAllowed { "WHERE graph_once.may_regroup()" } else { "" }
     }
 }
 
 /// The columns that `answer::read_answer` takes, after the place.
-const ANSWER: &str =
-    "outcome::text, refusal::text, replayed, id, start_id, end_id, version, graph_once.to_text(properties)";
+const ANSWER: &str = "(answer).outcome::text, (answer).refusal::text, (answer).replayed, \
+    (answer).id, (answer).start_id, (answer).end_id, (answer).version, graph_once.to_text((answer).properties)";
 
 /// `statement` has indexes into `all`, and each answer's `place` is one of them.
 pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Settings, guard: Guard) -> Result<Call> {
@@ -50,10 +46,16 @@ pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Setting
     }
 
     let sql = format!(
-        "SELECT place, {ANSWER} FROM graph_once.write_all({KEY_ARGUMENTS}, \
+        "SELECT (answer).place, {ANSWER} FROM (SELECT graph_once.write_all({KEY_ARGUMENTS}, \
          graph_once.plan_writes($10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21), \
-         $22::graph_once.writer, $23, $24) WITH ORDINALITY {}",
-        guard.sql()
+         $22::graph_once.writer, $23, $24) AS answer {}) written {}",
+        guard.before(),
+        // On one row. By then the function has run to its end.
+        if guard == Guard::RunDeferred {
+            "WHERE (answer).place <> $10[1] OR graph_once.run_deferred_briefly()"
+        } else {
+            ""
+        }
     );
     let upserts = || writes.iter().map(|write| write.upsert.as_ref());
     Ok(bind_keys(Call::new(sql), &first.key.label, &keys)
@@ -76,24 +78,21 @@ pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Setting
 
 /// See sql/functions/write/shortcut.sql.
 fn shortcut_call(place: usize, write: &Write, props: &str, settings: &Settings, guard: Guard) -> Call {
-    let key = &*write.key;
-    // It runs deferred constraints itself, as it mostly has none.
-    let condition = if guard == Guard::RunDeferred { "" } else { guard.sql() };
-    let (places, endpoints) = match key.endpoints {
-        Some(_) => (", $14, $15", "graph_once.to_keys($16, $17, $18)"),
-        None => ("", "NULL"),
-    };
+    let Identity { label, claim, text, endpoints, .. } = &*write.key;
+    let ends = if endpoints.is_some() { "graph_once.to_keys($13, $14, $15)" } else { "NULL" };
+    let merge = format!("graph_once.plan_merge($2, $3, $4, $5, {ends}, $6, $7, $8, $9::graph_once.writer, $10, $11)");
     let sql = format!(
-        "SELECT $1, {ANSWER} FROM graph_once.write_one($2, $3, graph_once.to_key($4, $5, $6{places}), {endpoints}, \
-         $7, $8, $9, $10::graph_once.writer, $11, $12, $13) {condition}"
+        "SELECT $1, {ANSWER} \
+         FROM (SELECT coalesce({}({merge}), graph_once.merge_the_usual_way({merge}, $12)) AS answer {}) lone",
+        label.object("shortcut"),
+        guard.before()
     );
     let call = Call::new(sql)
         .bind(Type::INT4, place as i32)
-        .bind(Type::TEXT, &key.label.graph.name)
-        .bind(Type::TEXT, &*key.label.name)
-        .bind(Type::INT4, key.label.id)
-        .bind(Type::UUID, key.claim)
-        .bind(Type::TEXT, &key.text)
+        .bind(Type::TEXT, &label.graph.name)
+        .bind(Type::INT4, label.id)
+        .bind(Type::UUID, claim)
+        .bind(Type::TEXT, text)
         .bind(Type::TEXT, props)
         .bind(Type::UUID, write.receipt.map(|receipt| receipt.key))
         .bind(Type::UUID, write.receipt.map(|receipt| receipt.fingerprint))
@@ -101,7 +100,8 @@ fn shortcut_call(place: usize, write: &Write, props: &str, settings: &Settings, 
         .bind(Type::INT4, wait_millis(settings.wait))
         .bind(Type::INT8, settings.retention_millis())
         .bind(Type::BOOL, guard == Guard::RunDeferred);
-    let Some([start, end]) = &key.endpoints else { return call };
-    let endpoints = Endpoints::of(&[key]);
-    bind_list(call.bind(Type::INT4, endpoints.place(start)).bind(Type::INT4, endpoints.place(end)), &endpoints.0)
+    match endpoints {
+        Some([start, end]) => bind_list(call, &[start, end]),
+        None => call,
+    }
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use graph_once::testing::TestDatabase;
-use graph_once::{Batch, Direction, EdgeLabel, Error, Graph, VertexLabel, Writer};
-use serde_json::json;
+use graph_once::{Batch, Direction, EdgeKey, Error, Graph, VertexKey, Writer};
+use serde_json::{Value, json};
 
 use crate::support::World;
 use crate::support::proxy::Proxy;
@@ -131,47 +131,58 @@ async fn no_write_scans_a_label_even_on_a_connection_that_first_saw_it_empty() {
     }
 }
 
-/// Makes each kind of call on the two labels, often enough for Postgres to settle on its cached plans.
-async fn use_every_call(graph: &Graph, vertices: &VertexLabel, edges: &EdgeLabel) {
-    for round in 0..7 {
-        let [a, b, c] = [0, 1, 2].map(|number| vertices.key(round * 3 + number));
-        let edge = edges.key(&a, &b);
-        for n in 0..2 {
-            let (props, mut batch) = (json!({"n": n}), Batch::new());
-            graph.upsert_vertex_once(a.request(n.to_string()), &props).await.unwrap();
-            batch.upsert_vertex(&b, &props).upsert_vertex(&c, &props);
-            batch.upsert_edge(edges.key(&b, &c), &props).upsert_edge(edges.key(&c, &a), &props);
+/// Creates and updates, alone and in batches, often enough for Postgres to settle on its cached plans.
+async fn write_every_way<K: Clone>(graph: &Graph, key: impl Fn(i64) -> K, upsert: impl Fn(&mut Batch, K, Value)) {
+    for (round, n) in (0..7).flat_map(|round| [(round, 1), (round, 2)]) {
+        for numbers in [&[0][..], &[1, 2]] {
+            let mut batch = Batch::new();
+            numbers.iter().for_each(|number| upsert(&mut batch, key(round * 3 + number), json!({"n": n})));
             graph.write(&batch).await.unwrap();
-            graph.upsert_edge_once(edge.request(n.to_string()), &props).await.unwrap();
         }
-        assert!(graph.edge(&edge).await.unwrap().is_some());
-        assert_eq!(graph.edges_of(&a, edges, Direction::Both).await.unwrap().len(), 2);
-        graph.transact(async |tx| tx.lock([&edge]).await).await.unwrap();
-        graph.delete_edge(&edge).await.unwrap();
-        graph.delete_vertex(&c).await.unwrap();
     }
 }
 
+/// The bytes in the caches of the graph's one connection. Two contexts double as they grow, so they count by their use.
+async fn server_memory(graph: &Graph) -> i64 {
+    let sql = "SELECT sum(CASE WHEN name IN ('TopMemoryContext', 'CacheMemoryContext') THEN used_bytes ELSE total_bytes END)::bigint \
+               FROM pg_backend_memory_contexts WHERE name ~ '^(TopMemory|Cache|PL/pgSQL|SPI Plan|index info|ag_)'";
+    graph.transact(async |tx| tx.sql().query_one(sql, &[]).await).await.unwrap().get(0)
+}
+
 #[tokio::test]
-async fn a_label_costs_a_connection_at_most_400_kilobytes() {
-    const PAIRS: usize = 12;
+async fn writing_to_a_label_costs_a_connection_little_memory() {
+    const LABELS: i64 = 10;
     let database = TestDatabase::new().await.unwrap();
+    let declaring = Graph::connect(database.url(), "social").await.unwrap();
     // A superuser, who may see the connection's memory.
     let graph = Graph::builder().pool_size(1).connect(database.admin_url(), "social").await.unwrap();
-    let declaring = Graph::connect(database.admin_url(), "social").await.unwrap();
-    let mut pairs = Vec::new();
-    for number in 0..=PAIRS {
-        let vertices = declaring.vertex_label(&format!("V{number}"), ["k"]).await.unwrap();
-        pairs.push((vertices, declaring.edge_label(&format!("E{number}")).await.unwrap()));
+    let (mut vertex_labels, mut edge_labels) = (Vec::new(), Vec::new());
+    for number in 0..=LABELS {
+        vertex_labels.push(declaring.vertex_label(&format!("V{number}"), ["k"]).await.unwrap());
+        edge_labels.push(declaring.edge_label(&format!("E{number}")).await.unwrap());
     }
+
     let mut sizes = Vec::new();
-    for (vertices, edges) in &pairs {
-        use_every_call(&graph, vertices, edges).await;
-        let sql = "SELECT sum(total_bytes)::bigint FROM pg_backend_memory_contexts";
-        sizes.push(graph.transact(async |tx| tx.sql().query_one(sql, &[]).await).await.unwrap().get::<_, i64>(0));
+    for label in &vertex_labels {
+        let upsert = |batch: &mut Batch, key: VertexKey, props: Value| {
+            batch.upsert_vertex_once(key.request(props.to_string()), props);
+        };
+        write_every_way(&graph, |number| label.key(number), upsert).await;
+        sizes.push(server_memory(&graph).await);
     }
-    // The first pair pays for what all labels share.
-    let each = (sizes[PAIRS] - sizes[0]) / (2 * PAIRS as i64);
-    assert!((50_000..400_000).contains(&each), "{each} bytes");
-    panic!("{each} {sizes:?}");
+    for label in &edge_labels {
+        let key = |number| label.key(&vertex_labels[0].key(0), &vertex_labels[0].key(number));
+        let upsert = |batch: &mut Batch, key: EdgeKey, props: Value| {
+            batch.upsert_edge_once(key.request(props.to_string()), props);
+        };
+        write_every_way(&graph, key, upsert).await;
+        sizes.push(server_memory(&graph).await);
+    }
+    // The first label of each kind pays for what they all share.
+    let each = [0, LABELS as usize + 1].map(|first| (sizes[first + LABELS as usize] - sizes[first]) / LABELS);
+    assert!(
+        each.iter().all(|bytes| (50_000..400_000).contains(bytes)),
+        "bytes for a vertex and an edge label: {each:?}"
+    );
+    panic!("{each:?}")
 }

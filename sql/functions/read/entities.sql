@@ -15,7 +15,7 @@ BEGIN
   SELECT graph_once.obstacle_to(entity, ends[keys[n].start_at], ends[keys[n].end_at]) = 'duplicated',
     graph_once.to_bigint((entity).id), graph_once.to_bigint((entity).start_id), graph_once.to_bigint((entity).end_id),
     graph_once.version_after((SELECT c.version FROM graph_once.claims c WHERE c.key = keys[n].claim), true, 0),
-    textin(ag_catalog.agtype_out(CASE WHEN (entity).obstacle = 'too_large'
+    textin(ag_catalog.agtype_out(CASE WHEN (entity).id IS NOT NULL AND (entity).properties IS NULL
       THEN (graph_once.read_rows(graph, keys[n:n], ends, room => NULL))[1].properties
       ELSE (entity).properties END))
   FROM (SELECT generate_subscripts(rows, 1) AS n, unnest(rows) AS entity) listed;

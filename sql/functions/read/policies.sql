@@ -78,7 +78,8 @@ BEGIN
   EXECUTE format($read$
     SELECT ARRAY(
       SELECT coalesce(
-        (SELECT graph_once.row_within($4, t.ctid, t.id, %s, t.properties) FROM ONLY %s t WHERE %s LIMIT 1),
+        (SELECT ROW(t.ctid, t.id, %s, graph_once.if_within($4, t.properties), NULL)::graph_once.stored_row
+         FROM ONLY %s t WHERE %s LIMIT 1),
         CASE WHEN $3 IS NULL THEN graph_once.blocked_by('maybe_hidden')
           WHEN $3[wanted.n] IS NOT NULL THEN graph_once.blocked_by('hidden') END)
       FROM %s)

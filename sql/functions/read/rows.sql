@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION graph_once.is_read_plainly(marker regclass, home regclass) RETURNS boolean
 LANGUAGE sql STABLE AS $$ SELECT marker IS NOT NULL AND NOT row_security_active(home) $$;
 
--- The row of each of one label's keys, or null. `ends` has the rows of the edges' endpoints, and `room` is as for `row_within`.
+-- The row of each of one label's keys, or null. `ends` has the rows of the edges' endpoints, and `room` is as for `if_within`.
 CREATE OR REPLACE FUNCTION graph_once.read_rows(graph text, keys graph_once.key[], ends graph_once.stored_row[], room integer)
 RETURNS graph_once.stored_row[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -27,7 +27,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.is_found(vertex graph_once.stored_row) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$ SELECT vertex.id IS NOT NULL AND vertex.obstacle IS DISTINCT FROM 'duplicated' $$;
+LANGUAGE sql IMMUTABLE AS $$ SELECT vertex.id IS NOT NULL AND vertex.obstacle IS NULL $$;
 
 CREATE OR REPLACE FUNCTION graph_once.lacks_any(rows graph_once.stored_row[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT array_position(rows, NULL) IS NOT NULL $$;

@@ -18,21 +18,21 @@ END $$;
 -- An entity without its properties, as a value for Cypher. It is an edge if it has a start.
 CREATE OR REPLACE FUNCTION graph_once.cypher_entity(label text, id ag_catalog.graphid,
   start_id ag_catalog.graphid DEFAULT NULL, end_id ag_catalog.graphid DEFAULT NULL)
-RETURNS ag_catalog.agtype LANGUAGE sql STABLE AS $$
-  SELECT graph_once.to_agtype(CASE WHEN start_id IS NULL
-    THEN format('{"id": %s, "label": "%s", "properties": {}}::vertex', id, label)
-    ELSE format('{"id": %s, "label": "%s", "end_id": %s, "start_id": %s, "properties": {}}::edge', id, label, end_id, start_id) END)
-$$;
-
--- The parameters of a label's `cypher_create`.
-CREATE OR REPLACE FUNCTION graph_once.create_arguments(properties ag_catalog.agtype,
-  start_id ag_catalog.graphid, end_id ag_catalog.graphid)
 RETURNS ag_catalog.agtype LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF start_id IS NULL THEN RETURN ag_catalog.agtype_build_map('p', properties); END IF;
-  RETURN ag_catalog.agtype_build_map('p', properties,
-    'a', graph_once.cypher_entity('', start_id), 'b', graph_once.cypher_entity('', end_id));
+  RETURN graph_once.to_agtype(CASE WHEN start_id IS NULL
+    THEN format('{"id": %s, "label": "%s", "properties": {}}::vertex', id, label)
+    ELSE format('{"id": %s, "label": "%s", "end_id": %s, "start_id": %s, "properties": {}}::edge', id, label, end_id, start_id) END);
 END $$;
+
+-- The parameters of a label's `create_by_cypher`.
+CREATE OR REPLACE FUNCTION graph_once.create_arguments(properties ag_catalog.agtype,
+  start_id ag_catalog.graphid, end_id ag_catalog.graphid)
+RETURNS ag_catalog.agtype LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN start_id IS NULL THEN ag_catalog.agtype_build_map('p', properties)
+    ELSE ag_catalog.agtype_build_map('p', properties,
+      'a', graph_once.cypher_entity('', start_id), 'b', graph_once.cypher_entity('', end_id)) END
+$$;
 
 -- Creates each row that has no id, and updates each that has. Gives their ids.
 CREATE OR REPLACE FUNCTION graph_once.store_by_cypher(label graph_once.label, rows graph_once.stored_row[])
@@ -43,10 +43,10 @@ DECLARE
 BEGIN
   FOREACH stored IN ARRAY rows LOOP
     IF stored.id IS NULL THEN
-      EXECUTE 'SELECT ' || graph_once.label_function(label.graph, label.id, 'cypher_create') || '($1)'
+      EXECUTE 'SELECT ' || graph_once.label_function(label.graph, label.id, 'create_by_cypher') || '($1)'
       INTO stored.id USING graph_once.create_arguments(stored.properties, stored.start_id, stored.end_id);
     ELSE
-      EXECUTE 'SELECT ' || graph_once.graph_function(label.graph, 'cypher_update') || '($1, $2, $3, $4, $5)'
+      EXECUTE 'SELECT ' || graph_once.graph_function(label.graph, 'update_by_cypher') || '($1, $2, $3, $4, $5)'
       USING label.name, stored.id, stored.start_id, stored.end_id, stored.properties;
     END IF;
     ids := ids || stored.id;

@@ -88,7 +88,7 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.must_go_alone(kind graph_once.table_kind, entity graph_once.stored_row,
   was_changed boolean, room integer)
 RETURNS boolean LANGUAGE sql STABLE AS $$
-  SELECT room IS NOT NULL AND (kind = 'ordered' OR entity.obstacle = 'too_large'
+  SELECT room IS NOT NULL AND (kind = 'ordered' OR (entity.id IS NOT NULL AND entity.properties IS NULL AND NOT was_changed)
     OR (was_changed AND (kind = 'customized' OR pg_column_size(entity.properties) > room)))
 $$;
 

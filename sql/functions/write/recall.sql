@@ -62,7 +62,7 @@ DECLARE
   void uuid[];
   gone uuid[];
 BEGIN
-  SELECT array_agg(claim), array_agg(claim) FILTER (WHERE obstacle IS NULL OR obstacle = 'too_large')
+  SELECT array_agg(claim), array_agg(claim) FILTER (WHERE obstacle IS NULL)
   INTO void, gone
   FROM (
     SELECT keys[n].claim, rows[n].id, graph_once.obstacle_to(rows[n], ends[keys[n].start_at], ends[keys[n].end_at]) AS obstacle

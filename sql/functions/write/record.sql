@@ -1,12 +1,12 @@
 -- Record: the claims' true versions, the receipts and the change events.
 
-CREATE OR REPLACE FUNCTION graph_once.change_of(key graph_once.key, endpoints graph_once.key[], ends graph_once.stored_row[],
+CREATE OR REPLACE FUNCTION graph_once.change_of(key graph_once.key, start_key graph_once.key, end_key graph_once.key,
+  start_vertex graph_once.stored_row, end_vertex graph_once.stored_row,
   answer graph_once.answer, before ag_catalog.agtype, sent ag_catalog.agtype)
 RETURNS graph_once.change LANGUAGE sql STABLE AS $$
   SELECT ROW(key.label, key.claim, key.text, graph_once.to_graphid(answer.id), answer.version,
     before, coalesce(answer.properties, sent),
-    ends[key.start_at].id, endpoints[key.start_at].label, endpoints[key.start_at].text,
-    ends[key.end_at].id, endpoints[key.end_at].label, endpoints[key.end_at].text)::graph_once.change
+    start_vertex.id, start_key.label, start_key.text, end_vertex.id, end_key.label, end_key.text)::graph_once.change
 $$;
 
 -- Hands the answers on.
@@ -41,8 +41,9 @@ BEGIN
 
   IF decisions.effects IS NOT NULL THEN
     PERFORM graph_once.emit_changes(ARRAY(
-      SELECT graph_once.change_of(keys[writes[write].entity], endpoints, ends, answers[write], before, writes[write].props)
-      FROM unnest(decisions.effects)));
+      SELECT graph_once.change_of(key, endpoints[(key).start_at], endpoints[(key).end_at],
+        ends[(key).start_at], ends[(key).end_at], answers[write], before, writes[write].props)
+      FROM (SELECT write, before, keys[writes[write].entity] AS key FROM unnest(decisions.effects)) effect));
   END IF;
   RETURN answers;
 END $$;

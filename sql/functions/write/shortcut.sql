@@ -1,105 +1,113 @@
 -- A shortcut for the commonest write: a lone upsert that only merges props into an entity of a plain table.
 --
 -- It takes the same steps by the same rules, on scalars, since setting up a statement's arrays costs more than
--- one write does. guides/performance.md shows what it gains. Anything unusual goes the usual way, with nothing changed.
+-- one write does. guides/performance.md shows what it gains. A client calls the label's `shortcut`, which
+-- calls these steps, and then `merge_the_usual_way` if that gave null.
 
-CREATE OR REPLACE FUNCTION graph_once.write_one(graph text, label_name text, key graph_once.key, endpoints graph_once.key[],
-  props text, receipt uuid, fingerprint uuid, writer graph_once.writer, wait_ms integer, retention_ms bigint,
-  runs_deferred boolean DEFAULT false)
-RETURNS graph_once.answer LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+CREATE OR REPLACE FUNCTION graph_once.plan_merge(graph text, label integer, claim uuid, key text, endpoints graph_once.key[],
+  props text, receipt uuid, fingerprint uuid, writer graph_once.writer, wait_ms integer, retention_ms bigint)
+RETURNS graph_once.lone_merge LANGUAGE sql STABLE AS $$
+  SELECT ROW(graph, label, claim, key, endpoints, graph_once.to_agtype(props),
+    receipt, fingerprint, writer, wait_ms, retention_ms)::graph_once.lone_merge
+$$;
+
+-- Null if the write is no repeat. It is postponed where only the usual way can tell, or can go on.
+-- The `marker` is an argument so that a dropped label is an error.
+CREATE OR REPLACE FUNCTION graph_once.recall_one(write graph_once.lone_merge, marker regclass, home regclass)
+RETURNS graph_once.answer LANGUAGE plpgsql AS $$
 DECLARE
-  wait text := graph_once.limit_wait(wait_ms);
-  answer graph_once.answer := graph_once.take_shortcut(graph, label_name, key, endpoints,
-    graph_once.to_agtype(props), receipt, fingerprint, writer, retention_ms);
+  wait text := graph_once.limit_wait(write.wait_ms);
+  stored graph_once.receipts;
 BEGIN
-  IF answer.place IS NULL THEN
-    answer := (graph_once.write_together(graph, ARRAY[key], endpoints,
-      ARRAY[graph_once.plan_write(0, 1, props, receipt, fingerprint)], writer, retention_ms * interval '1 ms'))[1];
-    runs_deferred := runs_deferred AND graph_once.run_deferred_briefly();
-  END IF;
-  RETURN answer;
-END $$;
-
--- Null where it does not apply.
-CREATE OR REPLACE FUNCTION graph_once.take_shortcut(graph text, label_name text, key graph_once.key, endpoints graph_once.key[],
-  props ag_catalog.agtype, receipt uuid, fingerprint uuid, writer graph_once.writer, retention_ms bigint)
-RETURNS graph_once.answer LANGUAGE plpgsql
-SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
-AS $$
-#variable_conflict use_variable
-DECLARE
-  ends graph_once.stored_row[];
-  merged record;
-  done graph_once.lone_merge;
-  answer graph_once.answer;
-BEGIN
-  -- Recall.
-  IF receipt IS NOT NULL THEN
-    PERFORM FROM graph_once.receipts r WHERE r.key = receipt;
-    IF FOUND THEN RETURN graph_once.recall_request(graph, label_name, key, receipt, fingerprint); END IF;
-  END IF;
-
-  -- Claim, look and apply.
-  IF endpoints IS NOT NULL THEN
-    ends := graph_once.claim_endpoints(graph, endpoints, false, retention_ms * interval '1 ms');
-    IF NOT graph_once.is_found(ends[key.start_at]) OR NOT graph_once.is_found(ends[key.end_at]) THEN RETURN NULL; END IF;
-  END IF;
-  EXECUTE 'SELECT ' || graph_once.label_function(graph, key.label, 'merge_one') || '($1, $2, $3, $4, $5, $6) AS done' INTO merged
-  USING key, ends[key.start_at].id, ends[key.end_at].id, props, receipt, graph_once.may_use_cypher(writer);
-  done := merged.done;
-  IF done.version IS NULL THEN RETURN NULL; END IF;
-
-  -- Record.
-  answer := graph_once.answered(0, graph_once.outcome_of(done.before, coalesce(done.after, props)), false,
-    graph_once.to_bigint(done.id), graph_once.to_bigint(ends[key.start_at].id), graph_once.to_bigint(ends[key.end_at].id),
-    done.version, graph_once.unless_sent(done.after, props));
-  IF done.before IS NOT NULL THEN
-    answer.version := graph_once.version_after(done.version - 1, true, (answer.outcome = 'updated')::integer);
-    IF answer.version <> done.version THEN
-      UPDATE graph_once.claims c SET version = answer.version WHERE c.key = key.claim;
+  IF write.receipt IS NOT NULL THEN
+    SELECT r.* INTO stored FROM graph_once.receipts r WHERE r.key = write.receipt;
+    IF FOUND THEN
+      RETURN CASE WHEN stored.expires_at IS NULL OR row_security_active(home) THEN graph_once.postponed(0)
+        ELSE graph_once.replay(0, write.fingerprint, stored) END;
     END IF;
   END IF;
-  IF receipt IS NOT NULL THEN
-    INSERT INTO graph_once.receipts (key, fingerprint, label, expires_at, outcome, entity, start_id, end_id, version, properties)
-    VALUES (receipt, fingerprint, key.label, CASE WHEN receipt <> key.claim THEN clock_timestamp() + retention_ms * interval '1 ms' END,
-      answer.outcome, answer.id, answer.start_id, answer.end_id, answer.version, answer.properties);
-  END IF;
-  IF done.has_change_events AND answer.outcome <> 'unchanged' THEN
-    PERFORM graph_once.emit_changes(ARRAY[graph_once.change_of(key, endpoints, ends, answer, done.before, props)]);
-  END IF;
-  RETURN answer;
+  RETURN CASE WHEN NOT graph_once.reads_committed() THEN graph_once.postponed(0) END;
 END $$;
 
--- Null for a receipt without a request, and where a policy binds the caller: those need the label's table.
-CREATE OR REPLACE FUNCTION graph_once.recall_request(graph text, label_name text, key graph_once.key, receipt uuid, fingerprint uuid)
-RETURNS graph_once.answer LANGUAGE plpgsql AS $$
-#variable_conflict use_variable
+CREATE OR REPLACE FUNCTION graph_once.unless_postponed(answer graph_once.answer) RETURNS graph_once.answer
+LANGUAGE sql IMMUTABLE AS $$ SELECT CASE WHEN NOT answer.is_postponed THEN answer END $$;
+
+-- The rows of an edge's start and end, or null unless both are there.
+CREATE OR REPLACE FUNCTION graph_once.claim_ends(write graph_once.lone_merge) RETURNS graph_once.stored_row[]
+LANGUAGE plpgsql AS $$
 DECLARE
-  -- An error if the label was dropped.
-  marker regclass := format('%I."graph_once:%s"', graph, key.label);
+  endpoints graph_once.key[] := write.endpoints;
+  is_reversed boolean := graph_once.locks_before(endpoints[2], endpoints[1]);
+  ends graph_once.stored_row[] := graph_once.claim_endpoints(write.graph,
+    CASE WHEN is_reversed THEN ARRAY[endpoints[2], endpoints[1]] ELSE endpoints END,
+    create_missing => false, retention => write.retention_ms * interval '1 ms');
 BEGIN
-  IF receipt = key.claim OR row_security_active(format('%I.%I', graph, label_name)) THEN RETURN NULL; END IF;
-  RETURN (SELECT graph_once.replay(0, fingerprint, r) FROM graph_once.receipts r WHERE r.key = receipt);
+  RETURN CASE WHEN NOT (graph_once.is_found(ends[1]) AND graph_once.is_found(ends[2])) THEN NULL
+    WHEN is_reversed THEN ARRAY[ends[2], ends[1]] ELSE ends END;
 END $$;
 
--- As `claim`. Null, with the version as it was, for a stub and for a request that a rival has just committed.
-CREATE OR REPLACE FUNCTION graph_once.claim_one(key graph_once.key, receipt uuid, has_change_events boolean)
-RETURNS graph_once.lone_merge LANGUAGE plpgsql AS $$
+-- As `claim`, and gives the version. Null for an edge that lacks an end, for a stub, and for a request
+-- that a rival has just committed.
+CREATE OR REPLACE FUNCTION graph_once.claim_one(write graph_once.lone_merge, ends graph_once.stored_row[]) RETURNS bigint
+LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
   version bigint;
   is_new boolean;
   is_stub boolean;
 BEGIN
-  INSERT INTO graph_once.claims AS c (key, label, version) VALUES (key.claim, key.label, 1)
-  ON CONFLICT ON CONSTRAINT claims_pkey DO UPDATE SET version = c.version + 1, expires_at = NULL
+  IF write.endpoints IS NOT NULL AND ends IS NULL THEN RETURN NULL; END IF;
+  INSERT INTO graph_once.claims AS c (key, label, version) VALUES (write.claim, write.label, 1)
+  ON CONFLICT (key) DO UPDATE SET version = c.version + 1, expires_at = NULL
   RETURNING c.version, c.xmax = 0, c.is_stub INTO version, is_new, is_stub;
-  IF NOT is_new THEN
-    PERFORM FROM graph_once.receipts r WHERE r.key = receipt;
-    IF FOUND OR is_stub THEN
-      UPDATE graph_once.claims c SET version = c.version - 1 WHERE c.key = key.claim;
-      RETURN NULL;
+  IF is_new THEN RETURN version; END IF;
+
+  PERFORM FROM graph_once.receipts r WHERE r.key = write.receipt;
+  IF NOT FOUND AND NOT is_stub THEN RETURN version; END IF;
+  UPDATE graph_once.claims c SET version = c.version - 1 WHERE c.key = write.claim;
+  RETURN NULL;
+END $$;
+
+-- `before` and `after` are null for an entity that was created.
+CREATE OR REPLACE FUNCTION graph_once.record_one(write graph_once.lone_merge, ends graph_once.stored_row[],
+  id ag_catalog.graphid, claimed_version bigint, before ag_catalog.agtype, after ag_catalog.agtype, has_change_events boolean)
+RETURNS graph_once.answer LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+  answer graph_once.answer := graph_once.answered(0, 'created', false, graph_once.to_bigint(id),
+    graph_once.to_bigint(ends[1].id), graph_once.to_bigint(ends[2].id), claimed_version, NULL);
+BEGIN
+  IF before IS NOT NULL THEN
+    answer.outcome := graph_once.outcome_of(before, after);
+    answer.properties := graph_once.unless_sent(after, write.props);
+    answer.version := graph_once.version_after(claimed_version - 1, true, (answer.outcome = 'updated')::integer);
+    IF answer.version <> claimed_version THEN
+      UPDATE graph_once.claims c SET version = answer.version WHERE c.key = write.claim;
     END IF;
   END IF;
-  RETURN ROW(version, has_change_events, NULL, NULL, NULL, NULL)::graph_once.lone_merge;
+  IF write.receipt IS NOT NULL THEN
+    INSERT INTO graph_once.receipts (key, fingerprint, label, expires_at, outcome, entity, start_id, end_id, version, properties)
+    VALUES (write.receipt, write.fingerprint, write.label,
+      CASE WHEN write.receipt <> write.claim THEN clock_timestamp() + write.retention_ms * interval '1 ms' END,
+      answer.outcome, answer.id, answer.start_id, answer.end_id, answer.version, answer.properties);
+  END IF;
+  IF has_change_events AND answer.outcome <> 'unchanged' THEN
+    PERFORM graph_once.emit_changes(ARRAY[graph_once.change_of(graph_once.to_key(write.label, write.claim, write.key),
+      write.endpoints[1], write.endpoints[2], ends[1], ends[2], answer, before, write.props)]);
+  END IF;
+  RETURN answer;
+END $$;
+
+-- `runs_deferred` is for a statement that commits by itself.
+CREATE OR REPLACE FUNCTION graph_once.merge_the_usual_way(write graph_once.lone_merge, runs_deferred boolean)
+RETURNS graph_once.answer LANGUAGE plpgsql AS $$
+DECLARE
+  planned graph_once.planned_write := graph_once.plan_write(0, 1, NULL, write.receipt, write.fingerprint);
+  answer graph_once.answer;
+BEGIN
+  planned.props := write.props;
+  answer := graph_once.write_one(write.graph, graph_once.to_key(write.label, write.claim, write.key), write.endpoints,
+    planned, write.writer, write.wait_ms, write.retention_ms);
+  IF runs_deferred THEN PERFORM graph_once.run_deferred_briefly(); END IF;
+  RETURN answer;
 END $$;

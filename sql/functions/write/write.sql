@@ -28,14 +28,39 @@ BEGIN
   END LOOP;
   IF postponed IS NULL THEN RETURN; END IF;
 
-  -- Each as a statement of its own, in call order. Their claims stay taken, so they need not keep the lock order.
+  -- Their claims stay taken, so these can go in call order.
   FOR write IN SELECT (writes[n]).* FROM unnest(postponed) n ORDER BY place LOOP
     key := keys[write.entity];
-    write.entity := 1;
-    RETURN NEXT (graph_once.write_together(graph, ARRAY[graph_once.to_key(key.label, key.claim, key.text, 1, 2)],
-      CASE WHEN endpoints IS NOT NULL THEN ARRAY[endpoints[key.start_at], endpoints[key.end_at]] END,
-      ARRAY[write], writer, retention))[1];
+    RETURN NEXT graph_once.write_alone(graph, key, endpoints[key.start_at], endpoints[key.end_at], write, writer, retention);
   END LOOP;
+END $$;
+
+-- The same for a lone write. An edge's `endpoints` are its start and its end.
+CREATE OR REPLACE FUNCTION graph_once.write_one(graph text, key graph_once.key, endpoints graph_once.key[],
+  write graph_once.planned_write, writer graph_once.writer, wait_ms integer, retention_ms bigint)
+RETURNS graph_once.answer LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+DECLARE
+  wait text := graph_once.limit_wait(wait_ms);
+BEGIN
+  RETURN graph_once.write_alone(graph, key, endpoints[1], endpoints[2], write, writer, retention_ms * interval '1 ms');
+END $$;
+
+-- Makes a statement of one write.
+CREATE OR REPLACE FUNCTION graph_once.write_alone(graph text, key graph_once.key, start_key graph_once.key, end_key graph_once.key,
+  write graph_once.planned_write, writer graph_once.writer, retention interval)
+RETURNS graph_once.answer LANGUAGE plpgsql AS $$
+DECLARE
+  endpoints graph_once.key[];
+BEGIN
+  write.entity := 1;
+  IF graph_once.locks_before(end_key, start_key) THEN
+    endpoints := ARRAY[end_key, start_key];
+    key := graph_once.to_key(key.label, key.claim, key.text, start_at => 2, end_at => 1);
+  ELSIF start_key.claim IS NOT NULL THEN
+    endpoints := ARRAY[start_key, end_key];
+    key := graph_once.to_key(key.label, key.claim, key.text, start_at => 1, end_at => 2);
+  END IF;
+  RETURN (graph_once.write_together(graph, ARRAY[key], endpoints, ARRAY[write], writer, retention))[1];
 END $$;
 
 -- Answers the writes in their order. It postpones those that must go alone, and never a lone one.

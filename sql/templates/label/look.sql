@@ -12,7 +12,7 @@ AS $read$
 BEGIN
   RETURN CASE WHEN NOT {{is_adopting}} AND graph_once.is_read_plainly({{marker}}, {{table_name}}) THEN ARRAY(
     SELECT (
-      SELECT graph_once.row_within(room, t.ctid, t.id, {{ends}}, t.properties)
+      SELECT ROW(t.ctid, t.id, {{ends}}, graph_once.if_within(room, t.properties), NULL)::graph_once.stored_row
       FROM ONLY {{table}} t WHERE {{matches_key}} LIMIT 1)
     FROM ({{wanted}}) wanted) END;
 END $read$;
@@ -26,7 +26,7 @@ AS $look$
 BEGIN
   RETURN ARRAY(
     SELECT (
-      SELECT graph_once.row_within(room, t.ctid, t.id, {{ends}}, t.properties)
+      SELECT ROW(t.ctid, t.id, {{ends}}, graph_once.if_within(room, t.properties), NULL)::graph_once.stored_row
       FROM ONLY {{table}} t WHERE {{matches_key}} LIMIT 1 FOR NO KEY UPDATE)
     FROM ({{wanted}}) wanted);
 END $look$;
