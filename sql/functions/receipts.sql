@@ -15,14 +15,20 @@ END $$;
 
 -- Null if the entity is hidden or gone. The label's own policy runs on the caller's search path.
 CREATE OR REPLACE FUNCTION graph_once.visible_properties(label_id integer, entity bigint, caller_path text)
-RETURNS ag_catalog.agtype LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+RETURNS ag_catalog.agtype LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+AS $$
 DECLARE
   graph text := (SELECT graph_name FROM graph_once.live_labels WHERE id = label_id);
-  label graph_once.label;
+  ids ag_catalog.graphid[] := ARRAY[graph_once.to_graphid(entity)];
+  plan record;
+  stored graph_once.stored_row;
 BEGIN
   IF graph IS NULL THEN RETURN NULL; END IF;
-  label := graph_once.open_label(graph, label_id, will_write => false);
-  RETURN (SELECT properties FROM graph_once.rows_by_id(label, 'id', ARRAY[graph_once.to_graphid(entity)], caller_path) LIMIT 1);
+  plan := graph_once.plan_rows_by_id(graph_once.open_label(graph, label_id, will_write => false), '{id}', ids);
+  PERFORM set_config('search_path', caller_path, true);
+  EXECUTE plan.query INTO stored USING ids, plan.row_ids;
+  RETURN stored.properties;
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.may_recall(receipt graph_once.receipts,

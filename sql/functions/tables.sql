@@ -53,7 +53,7 @@ END $$;
 
 -- Whether a write to it can lead to others: by a trigger, a rule, or a foreign key and the triggers behind that.
 CREATE OR REPLACE FUNCTION graph_once.sets_off_writes(label_table regclass) RETURNS boolean
-LANGUAGE plpgsql SET jit = off AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
   RETURN (SELECT c.relhasrules FROM pg_catalog.pg_class c WHERE c.oid = label_table)
     OR EXISTS (SELECT FROM pg_catalog.pg_trigger t WHERE t.tgrelid = label_table AND t.tgname <> '_age_cache_invalidate');

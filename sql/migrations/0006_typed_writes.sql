@@ -84,6 +84,17 @@ CREATE TYPE graph_once.stored_row AS (
   obstacle graph_once.obstacle
 );
 
+-- What a read gives for the key at `place`.
+CREATE TYPE graph_once.read_entity AS (
+  place integer,
+  is_duplicated boolean,
+  id bigint,
+  start_id bigint,
+  end_id bigint,
+  version bigint,
+  properties text
+);
+
 CREATE TYPE graph_once.id_column AS ENUM ('id', 'start_id', 'end_id');
 
 CREATE TYPE graph_once.outcome AS ENUM (

@@ -3,7 +3,7 @@
 -- Locks every edge of the given vertices, and says whether they have any.
 -- In id order, or two deletes that share edges could deadlock.
 CREATE OR REPLACE FUNCTION {{lock_edges}}(vertex_ids ag_catalog.graphid[]) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $lock_edges$
 #variable_conflict use_variable
 BEGIN
@@ -15,7 +15,7 @@ END $lock_edges$;
 
 -- The same edges in parts of one label and about 8 MiB. As a cursor, since a loop over a query fetches 50 ahead.
 CREATE OR REPLACE FUNCTION {{open_edges}}(vertex_ids ag_catalog.graphid[]) RETURNS refcursor
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $open_edges$
 #variable_conflict use_variable
 DECLARE

@@ -57,6 +57,7 @@ const FOR_GRAPH: &str = include_str!("../../sql/templates/graph.sql");
 const FOR_LABEL: &[&str] = &[
     include_str!("../../sql/templates/label/open.sql"),
     include_str!("../../sql/templates/label/look.sql"),
+    include_str!("../../sql/templates/label/read.sql"),
     include_str!("../../sql/templates/label/locate.sql"),
     include_str!("../../sql/templates/label/apply.sql"),
     include_str!("../../sql/templates/label/shortcut.sql"),
@@ -101,7 +102,7 @@ pub(super) fn for_label(declared: &Declared) -> Result<String> {
         .value("matches_lone_key", matches_key(label, "write.key", "ends[1].id", "ends[2].id"))
         .value("matches_key_text", quote_literal(&matches_wanted));
     let functions =
-        ["open", "read", "look", "locate_keys", "locate_ids", "store_by_sql", "create_by_cypher", "shortcut"];
+        ["open", "find", "read", "look", "locate_keys", "locate_ids", "store_by_sql", "create_by_cypher", "shortcut"];
     let template = functions.into_iter().fold(template, |template, role| template.value(role, label.object(role)));
     Owner::Label(label).install_sql(&template.render(&FOR_LABEL.concat())?, &SOURCE)
 }
@@ -111,9 +112,9 @@ fn shape_template(label: &Label) -> Template {
     let name = &label.name;
     if !label.shape.is_edge() {
         return Template::default()
-            .value("wanted", "SELECT (unnest(keys)).text AS key")
+            .value("wanted", "(unnest(keys)).text AS key")
             .flag("edge", false)
-            .value("ends", "NULL, NULL")
+            .value("ends", "NULL::ag_catalog.graphid, NULL::ag_catalog.graphid")
             .value("lone_ends", "NULL, NULL")
             .value("columns", "properties")
             .value("new_values", "props")
@@ -122,7 +123,7 @@ fn shape_template(label: &Label) -> Template {
     Template::default()
         .value(
             "wanted",
-            "SELECT (unnest(keys)).text AS key, \
+            "(unnest(keys)).text AS key, \
              ends[(unnest(keys)).start_at].id AS start_id, ends[(unnest(keys)).end_at].id AS end_id",
         )
         .flag("edge", true)

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value, json};
 
 use super::{Properties, encode_object, from_json};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// The first byte of agtype's binary form. The text follows it.
 const WIRE_VERSION: u8 = 1;
@@ -194,14 +194,6 @@ impl fmt::Debug for Agtype {
 impl fmt::Debug for Numeric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Numeric(..)")
-    }
-}
-
-impl FromStr for Agtype {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        super::parse::parse(text)
     }
 }
 

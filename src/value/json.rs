@@ -6,15 +6,9 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, Deserializer};
 use serde_json::{Map, Number, Value};
 
-use super::strict::Strict;
+use super::strict::{Strict, TOO_LARGE, too_deep};
 use super::{MAX_DEPTH, MAX_VALUE_BYTES};
 use crate::error::{Error, Result};
-
-pub(super) const TOO_LARGE: &str = "it is past the limit of 16 MiB; split it, or store it outside the graph";
-
-pub(super) fn too_deep() -> String {
-    format!("it is nested more than {MAX_DEPTH} deep; flatten it")
-}
 
 pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_VALUE_BYTES {

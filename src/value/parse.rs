@@ -1,6 +1,7 @@
 //! Reads agtype text: JSON, plus `NaN`, the infinities and `::` annotations.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use serde_json::Value;
 
@@ -10,7 +11,15 @@ use crate::error::{Error, Result};
 /// Far above what we write, since other clients have no limit, and well within a thread's stack.
 const MAX_NESTING: usize = 400;
 
-pub(super) fn parse(text: &str) -> Result<Agtype> {
+impl FromStr for Agtype {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        parse(text)
+    }
+}
+
+fn parse(text: &str) -> Result<Agtype> {
     let mut parser = Parser { text, rest: text };
     let value = parser.value(0)?;
     parser.skip_space();

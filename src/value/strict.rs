@@ -4,8 +4,13 @@ use std::cell::Cell;
 
 use serde::ser::{self, Error as _, Serialize, Serializer};
 
-use super::json::{TOO_LARGE, too_deep};
 use super::{MAX_DEPTH, MAX_VALUE_BYTES};
+
+pub(super) const TOO_LARGE: &str = "it is past the limit of 16 MiB; split it, or store it outside the graph";
+
+pub(super) fn too_deep() -> String {
+    format!("it is nested more than {MAX_DEPTH} deep; flatten it")
+}
 
 /// A value or a serializer, within `depth` lists and objects.
 pub(super) struct Strict<'a, T> {

@@ -5,10 +5,10 @@ use postgres_types::Type;
 use crate::db::Call;
 use crate::value::{Identity, Label};
 
-/// The first arguments of each function that takes one label's keys: its graph, the keys, and their endpoints.
-pub(super) const KEY_ARGUMENTS: &str = "$1, graph_once.to_keys($2, $3, $4, $5, $6), graph_once.to_keys($7, $8, $9)";
+pub(super) const KEYS: &str = "graph_once.to_keys($2, $3, $4, $5, $6)";
+pub(super) const ENDPOINTS: &str = "graph_once.to_keys($7, $8, $9)";
 
-/// Binds the parameters of [`KEY_ARGUMENTS`].
+/// Binds the name of the label's graph, and then the parameters of [`KEYS`] and [`ENDPOINTS`].
 pub(super) fn bind_keys(call: Call, label: &Label, keys: &[&Identity]) -> Call {
     let endpoints = &Endpoints::of(keys);
     let places =

@@ -23,7 +23,9 @@ pub(crate) struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// For writes that came together, so that any order is right, and that commit in the same round trip.
     pub fn for_group(writes: &'a [&'a Write], settings: &Settings) -> Result<Self> {
-        Self::new(writes, order::into_statements(writes, Order::Regrouped), settings, Guard::RunDeferred)
+        // A transaction that several callers share defers nothing.
+        let guard = if writes.len() == 1 { Guard::RunDeferred } else { Guard::None };
+        Self::new(writes, order::into_statements(writes, Order::Regrouped), settings, guard)
     }
 
     /// For one caller's writes to one graph, in few statements. If a table rules that out, it writes nothing.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use postgres_types::Type;
 
-use super::keys::{KEY_ARGUMENTS, bind_keys};
+use super::keys::{ENDPOINTS, KEYS, bind_keys};
 use super::lock::Locks;
 use super::{Settings, Stored, answer, order};
 use crate::db::Row;
@@ -30,23 +30,28 @@ impl Lookup {
             .flat_map(|indexes| order::cut(indexes, |index| keys[index].text.len()))
             .collect();
         let mut lookup = Self { keys, statements, calls: Vec::new() };
-        lookup.calls = lookup.calls_of(&format!("SELECT * FROM graph_once.read_keys({KEY_ARGUMENTS})")).collect();
+        let read = |label: &Label| {
+            let ends = format!("graph_once.find_vertices($1, {ENDPOINTS})");
+            format!("SELECT * FROM {}({KEYS}, {ends})", label.object("read"))
+        };
+        lookup.calls = lookup.calls_of(read).collect();
         Ok(lookup)
     }
 
-    /// `sql` with the keys of each statement.
-    fn calls_of(&self, sql: &str) -> impl Iterator<Item = Call> {
+    /// For each statement, its label's `sql` with its keys.
+    fn calls_of(&self, sql: impl Fn(&Label) -> String) -> impl Iterator<Item = Call> {
         self.statements.iter().filter_map(move |statement| {
             let keys: Vec<_> = statement.iter().map(|&index| &*self.keys[index]).collect();
-            Some(bind_keys(Call::new(sql.to_owned()), &keys.first()?.label, &keys))
+            let label = &keys.first()?.label;
+            Some(bind_keys(Call::new(sql(label)), label, &keys))
         })
     }
 
     /// Takes the keys' claims, and then their rows, before reading.
     pub fn locking(mut self, settings: &Settings) -> Self {
         let mut locks = Locks::for_keys(self.keys.iter().map(|key| &**key)).into_calls(settings, None);
-        let lock_rows = format!("SELECT graph_once.lock_rows({KEY_ARGUMENTS}, $10)");
-        locks.extend(self.calls_of(&lock_rows).map(|call| call.bind(Type::INT4, wait_millis(settings.wait))));
+        let lock_rows = |_: &Label| format!("SELECT graph_once.lock_rows($1, {KEYS}, {ENDPOINTS}, $10)");
+        locks.extend(self.calls_of(lock_rows).map(|call| call.bind(Type::INT4, wait_millis(settings.wait))));
         self.calls.splice(..0, locks);
         self
     }
@@ -68,30 +73,28 @@ impl Lookup {
     pub fn results(&self, replies: &[Rows]) -> Result<Vec<Option<Stored>>> {
         let mut stored = vec![None; self.keys.len()];
         for (statement, reply) in self.statements.iter().rev().zip(replies.iter().rev()) {
-            if reply.0.len() != statement.len() {
-                return Err(answer::malformed());
-            }
-            for (&index, row) in statement.iter().zip(&reply.0) {
-                stored[index] = read_stored(row, &self.keys[index])?;
+            for row in &reply.0 {
+                let place = usize::try_from(row.try_get::<_, i32>(0)? - 1).ok();
+                let &index = place.and_then(|place| statement.get(place)).ok_or_else(answer::malformed)?;
+                stored[index] = Some(read_stored(row, &self.keys[index])?);
             }
         }
         Ok(stored)
     }
 }
 
-/// From a row of `graph_once.read_keys`.
-fn read_stored(row: &Row, key: &Identity) -> Result<Option<Stored>> {
-    if row.try_get::<_, Option<bool>>(0)? == Some(true) {
+/// From a `graph_once.read_entity`.
+fn read_stored(row: &Row, key: &Identity) -> Result<Stored> {
+    if row.try_get(1)? {
         return Err(answer::duplicate_key(key));
     }
-    let Some(id) = row.try_get(1)? else { return Ok(None) };
-    Ok(Some(Stored {
-        id,
+    Ok(Stored {
+        id: row.try_get(2)?,
         label: key.label.name.clone(),
-        endpoints: Option::zip(row.try_get(2)?, row.try_get(3)?),
-        version: row.try_get(4)?,
-        properties: Properties::from_text(row.try_get(5)?)?,
-    }))
+        endpoints: Option::zip(row.try_get(3)?, row.try_get(4)?),
+        version: row.try_get(5)?,
+        properties: Properties::from_text(row.try_get(6)?)?,
+    })
 }
 
 /// Which of a vertex's edges to read. An undirected label always gives both.
@@ -116,15 +119,20 @@ pub struct Adjacent {
 }
 
 pub(crate) fn adjacent_call(vertex: &Identity, label: &Label, direction: Direction) -> Call {
-    let direction = if label.shape == Shape::UndirectedEdge { Direction::Both } else { direction };
-    Call::new("SELECT * FROM graph_once.read_adjacent($1, $2, graph_once.to_key($3, $4, $5), $6, $7)")
-        .bind(Type::TEXT, &label.graph.name)
-        .bind(Type::INT4, label.id)
-        .bind(Type::INT4, vertex.label.id)
-        .bind(Type::UUID, vertex.claim)
-        .bind(Type::TEXT, &vertex.text)
-        .bind(Type::BOOL, direction != Direction::Incoming)
-        .bind(Type::BOOL, direction != Direction::Outgoing)
+    let sides: &[&str] = match direction {
+        Direction::Outgoing if label.shape == Shape::Edge => &["start_id"],
+        Direction::Incoming if label.shape == Shape::Edge => &["end_id"],
+        _ => &["start_id", "end_id"],
+    };
+    Call::new(
+        "SELECT * FROM graph_once.read_adjacent($1, $2, graph_once.to_key($3, $4, $5), $6::graph_once.id_column[])",
+    )
+    .bind(Type::TEXT, &label.graph.name)
+    .bind(Type::INT4, label.id)
+    .bind(Type::INT4, vertex.label.id)
+    .bind(Type::UUID, vertex.claim)
+    .bind(Type::TEXT, &vertex.text)
+    .bind(Type::TEXT_ARRAY, sides)
 }
 
 pub(crate) fn read_adjacent(vertex: &Identity, label: &Label, reply: &Rows) -> Result<Vec<Adjacent>> {

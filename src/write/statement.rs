@@ -2,7 +2,7 @@
 
 use postgres_types::Type;
 
-use super::keys::{KEY_ARGUMENTS, bind_keys, bind_list};
+use super::keys::{ENDPOINTS, KEYS, bind_keys, bind_list};
 use super::{Settings, Write};
 use crate::db::{Call, wait_millis};
 use crate::error::{Error, Result};
@@ -22,6 +22,11 @@ impl Guard {
     /// The condition under which the writes run at all.
     fn before(self) -> &'static str {
         if self == Self::IfRegroupingIsAllowed { "WHERE graph_once.may_regroup()" } else { "" }
+    }
+
+    /// A condition on the answer to a lone write, and so run after it.
+    fn after(self) -> &'static str {
+        if self == Self::RunDeferred { "WHERE (answer).place IS NULL OR graph_once.run_deferred_briefly()" } else { "" }
     }
 }
 
@@ -46,16 +51,11 @@ pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Setting
     }
 
     let sql = format!(
-        "SELECT (answer).place, {ANSWER} FROM (SELECT graph_once.write_all({KEY_ARGUMENTS}, \
+        "SELECT (answer).place, {ANSWER} FROM (SELECT graph_once.write_all($1, {KEYS}, {ENDPOINTS}, \
          graph_once.plan_writes($10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21), \
          $22::graph_once.writer, $23, $24) AS answer {}) written {}",
         guard.before(),
-        // On one row. By then the function has run to its end.
-        if guard == Guard::RunDeferred {
-            "WHERE (answer).place <> $10[1] OR graph_once.run_deferred_briefly()"
-        } else {
-            ""
-        }
+        guard.after()
     );
     let upserts = || writes.iter().map(|write| write.upsert.as_ref());
     Ok(bind_keys(Call::new(sql), &first.key.label, &keys)

@@ -50,8 +50,8 @@ BEGIN
   RETURN row_ids;
 END $$;
 
--- Likewise for the rows that have one of `ids` in `id_column`.
-CREATE OR REPLACE FUNCTION graph_once.locate_ids(label graph_once.label, id_column graph_once.id_column,
+-- Likewise for the rows that have one of `ids` in one of `columns`.
+CREATE OR REPLACE FUNCTION graph_once.locate_ids(label graph_once.label, columns graph_once.id_column[],
   ids ag_catalog.graphid[])
 RETURNS tid[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -59,7 +59,7 @@ DECLARE
   row_ids tid[];
 BEGIN
   IF source IS NOT NULL THEN
-    EXECUTE format('SELECT ARRAY(SELECT t.ctid FROM %s t WHERE t.%I OPERATOR(ag_catalog.=) ANY ($1))', source, id_column)
+    EXECUTE format('SELECT ARRAY(SELECT t.ctid FROM %s t WHERE %s)', source, graph_once.matches_ids_sql(columns))
     INTO row_ids USING ids;
   END IF;
   RETURN row_ids;

@@ -1,6 +1,6 @@
 -- Finding a label's rows, by key or by id.
 
--- Whether a label's own `read` is all that it takes. Its `marker` is an argument so that a dropped label is an error.
+-- Whether a label's own `find` or `read` is all that it takes. Its `marker` is an argument so that a dropped label is an error.
 CREATE OR REPLACE FUNCTION graph_once.is_read_plainly(marker regclass, home regclass) RETURNS boolean
 LANGUAGE sql STABLE AS $$ SELECT marker IS NOT NULL AND NOT row_security_active(home) $$;
 
@@ -11,7 +11,7 @@ DECLARE
   label graph_once.label;
   rows graph_once.stored_row[];
 BEGIN
-  EXECUTE 'SELECT ' || graph_once.label_function(graph, keys[1].label, 'read') || '($1, $2, $3)'
+  EXECUTE 'SELECT ' || graph_once.label_function(graph, keys[1].label, 'find') || '($1, $2, $3)'
   INTO rows USING keys, ends, room;
   IF NOT graph_once.lacks_any(rows) AND rows IS NOT NULL THEN RETURN rows; END IF;
 
@@ -92,26 +92,35 @@ BEGIN
   RETURN rows;
 END $$;
 
--- The rows that have one of `ids` in `id_column`. Only the owner's policy runs on the caller's search path.
-CREATE OR REPLACE FUNCTION graph_once.rows_by_id(label graph_once.label, id_column graph_once.id_column,
-  ids ag_catalog.graphid[], caller_path text DEFAULT current_setting('search_path'))
-RETURNS SETOF graph_once.stored_row LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
-AS $$
-DECLARE
-  row_ids tid[];
-  query text;
+-- The condition that a row has one of the ids in $1 in one of these columns.
+CREATE OR REPLACE FUNCTION graph_once.matches_ids_sql(columns graph_once.id_column[]) RETURNS text
+LANGUAGE sql STABLE AS $$
+  SELECT 't.' || array_to_string(columns, ' OPERATOR(ag_catalog.=) ANY ($1) OR t.') || ' OPERATOR(ag_catalog.=) ANY ($1)'
+$$;
+
+-- The query for the rows that have one of `ids` in one of `columns`. It binds `ids`, and then `row_ids`.
+CREATE OR REPLACE FUNCTION graph_once.plan_rows_by_id(label graph_once.label, columns graph_once.id_column[],
+  ids ag_catalog.graphid[], OUT query text, OUT row_ids tid[])
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF label.binds_caller THEN
     EXECUTE 'SELECT ' || graph_once.label_function(label.graph, label.id, 'locate_ids') || '($1, $2)'
-    INTO row_ids USING id_column, ids;
+    INTO row_ids USING columns, ids;
   END IF;
   query := format('SELECT t.ctid, t.id, %s, t.properties, NULL::graph_once.obstacle FROM ONLY %s t WHERE %s',
     graph_once.ends_sql(label), label.home,
-    CASE WHEN row_ids IS NULL THEN format('t.%I OPERATOR(ag_catalog.=) ANY ($1)', id_column)
-      ELSE 't.ctid OPERATOR(pg_catalog.=) ANY ($2)' END);
-  PERFORM set_config('search_path', caller_path, true);
-  RETURN QUERY EXECUTE query USING ids, row_ids;
+    CASE WHEN row_ids IS NULL THEN graph_once.matches_ids_sql(columns) ELSE 't.ctid OPERATOR(pg_catalog.=) ANY ($2)' END);
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.rows_by_id(label graph_once.label, columns graph_once.id_column[], ids ag_catalog.graphid[])
+RETURNS SETOF graph_once.stored_row LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  plan record := graph_once.plan_rows_by_id(label, columns, ids);
+BEGIN
+  RETURN QUERY EXECUTE plan.query USING ids, plan.row_ids;
+  IF NOT FOUND THEN
+    PERFORM graph_once.check_not_rewritten(label.home);
+  END IF;
 END $$;
 
 -- Those of the vertices that have a declared label.
@@ -120,19 +129,14 @@ RETURNS TABLE (id ag_catalog.graphid, label integer, label_name text, key_names 
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   part record;
-  opened graph_once.label;
 BEGIN
   FOR part IN
     SELECT l.graph_name, l.id, l.name, l.key_names, wanted.ids
     FROM (SELECT graph_once.to_bigint(i) >> 48 AS age_id, array_agg(i) AS ids FROM unnest(ids) i GROUP BY 1) wanted
     JOIN graph_once.live_labels l ON l.graph = graph_id AND l.age_id = wanted.age_id
   LOOP
-    opened := graph_once.open_label(part.graph_name, part.id, will_write => false);
     RETURN QUERY SELECT v.id, part.id, part.name, part.key_names, v.properties
-    FROM graph_once.rows_by_id(opened, 'id', part.ids) v;
-    IF NOT FOUND THEN
-      PERFORM graph_once.check_not_rewritten(opened.home);
-    END IF;
+    FROM graph_once.rows_by_id(graph_once.open_label(part.graph_name, part.id, will_write => false), '{id}', part.ids) v;
   END LOOP;
 END $$;
 

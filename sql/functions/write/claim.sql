@@ -23,7 +23,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT graph_once.version_after(claim.version - 1, 
 -- Makes an edge writer whose snapshot still shows these vertices fail with 40001.
 -- Only a change of key is sure to conflict with its lock, so each key is changed and changed back.
 CREATE OR REPLACE FUNCTION graph_once.fence_deleted(keys graph_once.key[]) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   vertex graph_once.key;
   aside uuid;

@@ -23,9 +23,14 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.ids_of(rows graph_once.stored_row[]) RETURNS ag_catalog.graphid[]
-LANGUAGE plpgsql IMMUTABLE SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+  ids ag_catalog.graphid[];
 BEGIN
-  RETURN ARRAY(SELECT (unnest(rows)).id);
+  FOR n IN 1 .. cardinality(rows) LOOP
+    ids[n] := rows[n].id;
+  END LOOP;
+  RETURN ids;
 END $$;
 
 -- Locks every edge of the vertices, and says whether they have any.

@@ -1,16 +1,21 @@
 -- Recall: answering repeats from their receipts.
 
-CREATE OR REPLACE FUNCTION graph_once.has_receipt(receipt uuid) RETURNS boolean
-LANGUAGE plpgsql STRICT SET enable_seqscan = off AS $$
+-- Null if no write keeps one.
+CREATE OR REPLACE FUNCTION graph_once.receipts_of(writes graph_once.planned_write[]) RETURNS uuid[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+  receipts uuid[];
 BEGIN
-  PERFORM FROM graph_once.receipts r WHERE r.key = receipt;
-  RETURN FOUND;
+  FOR n IN 1 .. cardinality(writes) LOOP
+    receipts[n] := writes[n].receipt;
+  END LOOP;
+  RETURN nullif(array_remove(receipts, NULL), '{}');
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.has_any_receipt(writes graph_once.planned_write[]) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+CREATE OR REPLACE FUNCTION graph_once.is_any_stored(receipts uuid[]) RETURNS boolean
+LANGUAGE plpgsql STRICT SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-  PERFORM FROM graph_once.receipts r WHERE r.key = ANY (ARRAY(SELECT (unnest(writes)).receipt)) LIMIT 1;
+  PERFORM FROM graph_once.receipts r WHERE r.key = ANY (receipts) LIMIT 1;
   RETURN FOUND;
 END $$;
 
@@ -34,18 +39,19 @@ DECLARE
   room integer := graph_once.room_for_each(cardinality(writes));
   void uuid[];
 BEGIN
-  PERFORM FROM (SELECT unnest(writes) AS write) listed WHERE (write).receipt = keys[(write).entity].claim LIMIT 1;
-  IF FOUND THEN
+  FOR n IN 1 .. cardinality(writes) LOOP
+    CONTINUE WHEN writes[n].receipt IS DISTINCT FROM keys[writes[n].entity].claim;
     void := graph_once.void_receipts(label, keys, endpoints, holds_claims);
-  END IF;
+    EXIT;
+  END LOOP;
   RETURN ARRAY(
-    SELECT CASE WHEN (write).receipt NOT IN (SELECT unnest(void)) THEN (
+    SELECT (
       SELECT CASE WHEN graph_once.full_size(r.properties) > room THEN graph_once.postponed((write).place)
-        ELSE graph_once.replay((write).place, (write).fingerprint, r) END
+        ELSE graph_once.replay((write).place, (write).fingerprint, r.*) END
       FROM graph_once.receipts r
-      WHERE r.key = (write).receipt
+      WHERE r.key = (write).receipt AND (void IS NULL OR array_position(void, r.key) IS NULL)
         -- The receipts' own policy does this too, but not for their owner, whom a label's policy may bind.
-        AND (NOT label.binds_caller OR graph_once.may_recall(r))) END
+        AND (NOT label.binds_caller OR graph_once.may_recall(r)))
     FROM (SELECT unnest(writes) AS write) listed);
 END $$;
 

@@ -1,5 +1,38 @@
 -- Record: the claims' true versions, the receipts and the change events.
 
+CREATE OR REPLACE FUNCTION graph_once.record_claims(corrected graph_once.claims[]) RETURNS void
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  INSERT INTO graph_once.claims SELECT * FROM unnest(corrected)
+  ON CONFLICT (key) DO UPDATE SET version = excluded.version, source_position = excluded.source_position,
+    expires_at = excluded.expires_at, is_stub = excluded.is_stub;
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.record_receipts(label graph_once.label, keys graph_once.key[],
+  writes graph_once.planned_write[], answers graph_once.answer[], retention interval)
+RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_variable
+DECLARE
+  expiry timestamptz := clock_timestamp() + retention;
+  bound_role text;
+BEGIN
+  IF label.binds_caller THEN
+    bound_role := current_user;
+    PERFORM graph_once.forget_hidden_receipts(ARRAY(
+      SELECT keys[writes[n].entity].claim FROM generate_subscripts(writes, 1) n
+      WHERE answers[n].outcome IN ('created', 'deleted') AND NOT answers[n].replayed));
+  END IF;
+  -- A receipt without a request has its claim's key and no expiry, so it is kept only where there is an entity.
+  INSERT INTO graph_once.receipts
+    (key, fingerprint, label, writer, expires_at, outcome, entity, start_id, end_id, version, properties)
+  SELECT (write).receipt, (write).fingerprint, label.id, bound_role,
+    CASE WHEN (write).receipt <> keys[(write).entity].claim THEN expiry END,
+    (answer).outcome, (answer).id, (answer).start_id, (answer).end_id, (answer).version, (answer).properties
+  FROM (SELECT unnest(writes) AS write, unnest(answers) AS answer) listed
+  WHERE (write).receipt IS NOT NULL AND (answer).outcome IS NOT NULL AND NOT (answer).replayed
+    AND ((answer).id IS NOT NULL OR (write).receipt <> keys[(write).entity].claim);
+END $$;
+
 CREATE OR REPLACE FUNCTION graph_once.change_of(key graph_once.key, start_key graph_once.key, end_key graph_once.key,
   start_vertex graph_once.stored_row, end_vertex graph_once.stored_row,
   answer graph_once.answer, before ag_catalog.agtype, sent ag_catalog.agtype)
@@ -9,41 +42,12 @@ RETURNS graph_once.change LANGUAGE sql STABLE AS $$
     start_vertex.id, start_key.label, start_key.text, end_vertex.id, end_key.label, end_key.text)::graph_once.change
 $$;
 
--- Hands the answers on.
-CREATE OR REPLACE FUNCTION graph_once.record(label graph_once.label, keys graph_once.key[], endpoints graph_once.key[],
-  writes graph_once.planned_write[], decisions graph_once.decisions, answers graph_once.answer[],
-  ends graph_once.stored_row[], retention interval)
-RETURNS graph_once.answer[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
-#variable_conflict use_variable
-DECLARE
-  expiry timestamptz := clock_timestamp() + retention;
+CREATE OR REPLACE FUNCTION graph_once.record_events(keys graph_once.key[], endpoints graph_once.key[], ends graph_once.stored_row[],
+  writes graph_once.planned_write[], answers graph_once.answer[], effects graph_once.effect[])
+RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-  IF decisions.corrected_claims IS NOT NULL THEN
-    INSERT INTO graph_once.claims SELECT * FROM unnest(decisions.corrected_claims)
-    ON CONFLICT ON CONSTRAINT claims_pkey DO UPDATE SET version = excluded.version,
-      source_position = excluded.source_position, expires_at = excluded.expires_at, is_stub = excluded.is_stub;
-  END IF;
-
-  IF label.binds_caller THEN
-    PERFORM graph_once.forget_hidden_receipts(ARRAY(
-      SELECT keys[writes[n].entity].claim FROM generate_subscripts(writes, 1) n
-      WHERE answers[n].outcome IN ('created', 'deleted') AND NOT answers[n].replayed));
-  END IF;
-  -- A receipt without a request has its claim's key and no expiry, so it is kept only where there is an entity.
-  INSERT INTO graph_once.receipts
-    (key, fingerprint, label, writer, expires_at, outcome, entity, start_id, end_id, version, properties)
-  SELECT (write).receipt, (write).fingerprint, label.id, CASE WHEN label.binds_caller THEN current_user END,
-    CASE WHEN (write).receipt <> keys[(write).entity].claim THEN expiry END,
-    (answer).outcome, (answer).id, (answer).start_id, (answer).end_id, (answer).version, (answer).properties
-  FROM (SELECT unnest(writes) AS write, unnest(answers) AS answer) listed
-  WHERE (write).receipt IS NOT NULL AND (answer).outcome IS NOT NULL AND NOT (answer).replayed
-    AND ((answer).id IS NOT NULL OR (write).receipt <> keys[(write).entity].claim);
-
-  IF decisions.effects IS NOT NULL THEN
-    PERFORM graph_once.emit_changes(ARRAY(
-      SELECT graph_once.change_of(key, endpoints[(key).start_at], endpoints[(key).end_at],
-        ends[(key).start_at], ends[(key).end_at], answers[write], before, writes[write].props)
-      FROM (SELECT write, before, keys[writes[write].entity] AS key FROM unnest(decisions.effects)) effect));
-  END IF;
-  RETURN answers;
+  PERFORM graph_once.emit_changes(ARRAY(
+    SELECT graph_once.change_of(key, endpoints[(key).start_at], endpoints[(key).end_at],
+      ends[(key).start_at], ends[(key).end_at], answers[write], before, writes[write].props)
+    FROM (SELECT write, before, keys[writes[write].entity] AS key FROM unnest(effects)) effect));
 END $$;

@@ -53,7 +53,12 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.row_ids_of(rows graph_once.stored_row[]) RETURNS tid[]
-LANGUAGE plpgsql IMMUTABLE SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+  row_ids tid[];
 BEGIN
-  RETURN ARRAY(SELECT (unnest(rows)).row_id);
+  FOR n IN 1 .. cardinality(rows) LOOP
+    row_ids[n] := rows[n].row_id;
+  END LOOP;
+  RETURN row_ids;
 END $$;

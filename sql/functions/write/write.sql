@@ -68,6 +68,7 @@ CREATE OR REPLACE FUNCTION graph_once.write_together(graph text, keys graph_once
   writes graph_once.planned_write[], writer graph_once.writer, retention interval)
 RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
 DECLARE
+  receipts uuid[] := graph_once.receipts_of(writes);
   label graph_once.label;
   answers graph_once.answer[];
   ends graph_once.stored_row[];  -- the endpoints' rows
@@ -76,7 +77,7 @@ DECLARE
   decisions graph_once.decisions;
 BEGIN
   -- First with no lock, in case these are all repeats.
-  IF graph_once.has_receipt(writes[1].receipt) THEN
+  IF graph_once.is_any_stored(receipts[:1]) THEN
     label := graph_once.open_label(graph, keys[1].label, will_write => false);
     answers := graph_once.recall(label, keys, endpoints, writes, holds_claims => false);
     IF array_position(answers, NULL) IS NULL THEN RETURN answers; END IF;
@@ -96,7 +97,7 @@ BEGIN
   claims := graph_once.claim(keys);
 
   -- Again, now that no rival can commit.
-  answers := CASE WHEN graph_once.has_any_receipt(writes)
+  answers := CASE WHEN graph_once.is_any_stored(receipts)
     THEN graph_once.recall(label, keys, endpoints, writes, holds_claims => true) END;
   rows := graph_once.look(label, keys, ends, graph_once.room_for_each(cardinality(writes)));
   decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
@@ -105,5 +106,15 @@ BEGIN
     decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
   END IF;
   answers := graph_once.apply(label, keys, writes, decisions, rows, ends, writer, retention);
-  RETURN graph_once.record(label, keys, endpoints, writes, decisions, answers, ends, retention);
+
+  IF decisions.corrected_claims IS NOT NULL THEN
+    PERFORM graph_once.record_claims(decisions.corrected_claims);
+  END IF;
+  IF receipts IS NOT NULL OR label.binds_caller THEN
+    PERFORM graph_once.record_receipts(label, keys, writes, answers, retention);
+  END IF;
+  IF decisions.effects IS NOT NULL THEN
+    PERFORM graph_once.record_events(keys, endpoints, ends, writes, answers, decisions.effects);
+  END IF;
+  RETURN answers;
 END $$;

@@ -8,9 +8,9 @@ BEGIN
   RETURN graph_once.locate_keys({{open}}(will_write => false), keys, ends);
 END $locate_keys$;
 
-CREATE OR REPLACE FUNCTION {{locate_ids}}(id_column graph_once.id_column, ids ag_catalog.graphid[])
+CREATE OR REPLACE FUNCTION {{locate_ids}}(columns graph_once.id_column[], ids ag_catalog.graphid[])
 RETURNS tid[] LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $locate_ids$
 BEGIN
-  RETURN graph_once.locate_ids({{open}}(will_write => false), id_column, ids);
+  RETURN graph_once.locate_ids({{open}}(will_write => false), columns, ids);
 END $locate_ids$;

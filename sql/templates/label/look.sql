@@ -4,18 +4,18 @@
 -- serve the condition. Columns are qualified, since the owner may add any.
 
 -- Gives no array at all where `graph_once.read_rows` has more to do than this.
-CREATE OR REPLACE FUNCTION {{read}}(keys graph_once.key[], ends graph_once.stored_row[], room integer)
+CREATE OR REPLACE FUNCTION {{find}}(keys graph_once.key[], ends graph_once.stored_row[], room integer)
 RETURNS graph_once.stored_row[] LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
-AS $read$
+AS $find$
 #variable_conflict use_variable
 BEGIN
   RETURN CASE WHEN NOT {{is_adopting}} AND graph_once.is_read_plainly({{marker}}, {{table_name}}) THEN ARRAY(
     SELECT (
       SELECT ROW(t.ctid, t.id, {{ends}}, graph_once.if_within(room, t.properties), NULL)::graph_once.stored_row
       FROM ONLY {{table}} t WHERE {{matches_key}} LIMIT 1)
-    FROM ({{wanted}}) wanted) END;
-END $read$;
+    FROM (SELECT {{wanted}}) wanted) END;
+END $find$;
 
 -- Also locks the rows. That makes other clients queue too, where Cypher's SET would fail.
 CREATE OR REPLACE FUNCTION {{look}}(keys graph_once.key[], ends graph_once.stored_row[], room integer)
@@ -28,5 +28,5 @@ BEGIN
     SELECT (
       SELECT ROW(t.ctid, t.id, {{ends}}, graph_once.if_within(room, t.properties), NULL)::graph_once.stored_row
       FROM ONLY {{table}} t WHERE {{matches_key}} LIMIT 1 FOR NO KEY UPDATE)
-    FROM ({{wanted}}) wanted);
+    FROM (SELECT {{wanted}}) wanted);
 END $look$;
