@@ -4,6 +4,10 @@
 CREATE OR REPLACE FUNCTION graph_once.locks_before(a graph_once.key, b graph_once.key) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT (a.label, a.claim) < (b.label, b.claim) $$;
 
+CREATE OR REPLACE FUNCTION graph_once.endpoint_mode(create_endpoints boolean) RETURNS graph_once.claim_mode LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN create_endpoints THEN 'endpoint_or_stub'::graph_once.claim_mode ELSE 'endpoint' END
+$$;
+
 -- Locks a claim, making it if it is missing. Says whether it was an `endpoint_or_stub` that guards nothing.
 CREATE OR REPLACE FUNCTION graph_once.lock_claim(claim uuid, label_id integer, mode graph_once.claim_mode, retention interval)
 RETURNS boolean LANGUAGE plpgsql AS $$

@@ -130,20 +130,38 @@ CREATE TYPE graph_once.decisions AS (
   effects graph_once.effect[]  -- only for a label with change events
 );
 
+-- For the calls of SQL clients.
+CREATE INDEX ON graph_once.graphs (name);
+CREATE TYPE graph_once.named_key AS (
+  key graph_once.key,
+  endpoints graph_once.key[],  -- an edge's start and end
+  key_names text[]
+);
+CREATE TYPE graph_once.checked_write AS (
+  key graph_once.key,
+  start_key graph_once.key,
+  end_key graph_once.key,
+  write graph_once.planned_write,
+  sent jsonb  -- its props as the caller gave them, without nulls
+);
+CREATE TYPE graph_once.written AS (id bigint, outcome text, version bigint, replayed boolean, properties jsonb);
+
 -- Receipts. `response` is left to `once` blocks.
 DROP POLICY IF EXISTS shows_nothing_hidden ON graph_once.receipts;
 ALTER TABLE graph_once.receipts
   ADD outcome graph_once.outcome,
   ADD version bigint,
+  ADD former_id bigint,  -- the id that was answered, where a repair has since changed `entity`
   ADD start_id bigint,
   ADD end_id bigint,
   ADD properties ag_catalog.agtype;  -- as in an answer
 
 -- A response was `ID[,START,END] OUTCOME VERSION PROPERTIES`, with `-` for none and `=` for those sent.
 UPDATE graph_once.receipts
-SET response = NULL, (outcome, version, entity, start_id, end_id, properties) = (
+SET response = NULL, (outcome, version, entity, former_id, start_id, end_id, properties) = (
   SELECT field[2]::graph_once.outcome, field[3]::bigint,
     CASE WHEN met_entity THEN entity END,
+    CASE WHEN met_entity THEN nullif(split_part(field[1], ',', 1)::bigint, entity) END,
     CASE WHEN met_entity THEN nullif(split_part(field[1], ',', 2), '')::bigint END,
     CASE WHEN met_entity THEN nullif(split_part(field[1], ',', 3), '')::bigint END,
     CASE WHEN rest NOT IN ('-', '=') THEN ag_catalog.agtype_in(textout(rest)) END

@@ -50,6 +50,15 @@ const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/repair/recording.sql"),
     include_str!("../../sql/functions/repair/merging.sql"),
     include_str!("../../sql/functions/repair/repairs.sql"),
+    include_str!("../../sql/functions/api/errors.sql"),
+    include_str!("../../sql/functions/api/json.sql"),
+    include_str!("../../sql/functions/api/fingerprints.sql"),
+    include_str!("../../sql/functions/api/keys.sql"),
+    include_str!("../../sql/functions/api/checking.sql"),
+    include_str!("../../sql/functions/api/writes.sql"),
+    include_str!("../../sql/functions/api/batches.sql"),
+    include_str!("../../sql/functions/api/reads.sql"),
+    include_str!("../../sql/functions/api/publish.sql"),
 ];
 
 const FOR_GRAPH: &str = include_str!("../../sql/templates/graph.sql");

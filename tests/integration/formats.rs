@@ -27,7 +27,8 @@ async fn claims_receipts_and_fingerprints_have_their_golden_values() {
     graph.once("scope", "r", &props, async |_| Ok::<_, Error>(json!({"b": 1, "a": 2}))).await.unwrap();
 
     // A block's key holds the graph's id, which is random.
-    let stored = "SELECT concat_ws(' ', CASE WHEN label IS NOT NULL THEN key END, fingerprint, response) FROM graph_once.receipts \
+    let stored = "SELECT concat_ws(' ', CASE WHEN label IS NOT NULL THEN key END, fingerprint, response, outcome, version, \
+                    entity, start_id, end_id, graph_once.to_text(properties)) FROM graph_once.receipts \
                   UNION ALL SELECT concat_ws(' ', key, version) FROM graph_once.claims";
     let mut stored: Vec<String> = world.plain.query(stored, &[]).await.unwrap().iter().map(|row| row.get(0)).collect();
     stored.sort();

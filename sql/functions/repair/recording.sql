@@ -12,7 +12,8 @@ AS $$
   JOIN graph_once.read_copies(home, row_ids) stored USING (row_id)
 $$;
 
--- Records one change to each entity. A receipt that named it by one of `former_ids` now names it by its own.
+-- Records one change to each entity. A receipt that named it by one of `former_ids` now names it by its own,
+-- and still gives its first answer.
 CREATE OR REPLACE FUNCTION graph_once.record_repairs(home regclass, changes graph_once.change[], former_ids ag_catalog.graphid[])
 RETURNS void LANGUAGE plpgsql
 SET search_path = ag_catalog, pg_temp SET row_security = on SET enable_seqscan = off SET enable_nestloop = off SET jit = off
@@ -23,7 +24,8 @@ BEGIN
   IF declared.id IS NULL OR changes IS NULL THEN RETURN; END IF;
   changes := graph_once.name_changes(declared, changes);
 
-  UPDATE graph_once.receipts r SET entity = m.id::text::bigint FROM unnest(changes) m
+  UPDATE graph_once.receipts r SET entity = graph_once.to_bigint(m.id), former_id = coalesce(r.former_id, r.entity)
+  FROM unnest(changes) m
   WHERE r.key = ANY (ARRAY(SELECT claim FROM unnest(changes))) AND r.key = m.claim
     AND r.entity IN (SELECT unnest(former_ids)::text::bigint);
   PERFORM graph_once.count_changes(declared, changes, expiry => NULL);

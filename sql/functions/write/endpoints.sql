@@ -7,8 +7,7 @@ RETURNS graph_once.stored_row[] LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $$
 DECLARE
-  mode graph_once.claim_mode := CASE WHEN create_missing THEN 'endpoint_or_stub'::graph_once.claim_mode ELSE 'endpoint' END;
-  met_idle_claim boolean := graph_once.lock_vertices(vertices, mode, retention);
+  met_idle_claim boolean := graph_once.lock_vertices(vertices, graph_once.endpoint_mode(create_missing), retention);
   rows graph_once.stored_row[] := graph_once.find_vertices(graph, vertices);
   missing graph_once.key[];
   tombstones integer[];

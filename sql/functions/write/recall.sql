@@ -24,7 +24,7 @@ CREATE OR REPLACE FUNCTION graph_once.replay(place integer, fingerprint uuid, re
 RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN receipt.fingerprint <> fingerprint THEN graph_once.refused(place, 'key_reused')
     ELSE graph_once.answered(place, receipt.outcome, true,
-      receipt.entity, receipt.start_id, receipt.end_id, receipt.version, receipt.properties) END
+      coalesce(receipt.former_id, receipt.entity), receipt.start_id, receipt.end_id, receipt.version, receipt.properties) END
 $$;
 
 -- The answer to each write, or null where it is no repeat.

@@ -4,6 +4,11 @@
 -- one write does. guides/performance.md shows what it gains. A client calls the label's `shortcut`, which
 -- calls these steps, and then `merge_the_usual_way` if that gave null.
 
+CREATE OR REPLACE FUNCTION graph_once.only_merges(write graph_once.planned_write) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT write.props IS NOT NULL AND NOT (write.replace OR write.first_write_wins OR write.create_endpoints)
+    AND num_nonnulls(write.removals, write.creation_props, write.expect_version) = 0
+$$;
+
 CREATE OR REPLACE FUNCTION graph_once.plan_merge(graph text, label integer, claim uuid, key text, endpoints graph_once.key[],
   props text, receipt uuid, fingerprint uuid, writer graph_once.writer, wait_ms integer, retention_ms bigint)
 RETURNS graph_once.lone_merge LANGUAGE sql STABLE AS $$
