@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::{CHANGES_PREFIX, Topic, millis};
 use crate::db::{Call, Rows, Step, wait_millis};
 use crate::error::{Error, Result};
-use crate::value::{Digest, Hasher, check_size, name, to_json, to_json_text};
+use crate::value::{Digest, Hasher, check_size, name, to_json_text, to_plain_json};
 
 const STATEMENT_MESSAGES: usize = 1000;
 const STATEMENT_BYTES: usize = 8 << 20;
@@ -84,7 +84,7 @@ impl EncodedDraft {
         }
         name::check_id("a partition key", partition_key)?;
         name::check_id("a message id", id)?;
-        let payload = to_json("the payload", payload)?;
+        let payload = to_plain_json("the payload", payload)?;
         let text = payload.to_string();
         check_size(text.len())?;
         Ok(Self {

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::str::FromStr;
 
 use bytes::{BufMut, BytesMut};
 use postgres_types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Number, Value, json};
+use serde_json::{Value, json};
 
-use super::{Properties, encode_object, from_json};
+use super::{Numeric, Properties, encode_object, from_json};
 use crate::error::Result;
 
 /// The first byte of agtype's binary form. The text follows it.
@@ -52,28 +51,6 @@ pub enum Agtype {
     Edge(Edge),
     /// Vertices and edges in turn.
     Path(Vec<Agtype>),
-}
-
-/// The digits of a `::numeric` value. Make one by parsing an [`Agtype`].
-#[derive(Clone, PartialEq, Eq)]
-pub struct Numeric(pub(super) String);
-
-impl Numeric {
-    /// The number as Postgres prints it.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// The JSON number that prints these digits, if there is one.
-    fn to_number(&self) -> Option<Number> {
-        let digits = match self.0.contains('.') {
-            true => self.0.trim_end_matches('0').trim_end_matches('.'),
-            false => &self.0,
-        };
-        let number = Number::from_str(digits).ok()?;
-        let is_exact = !number.is_f64() || (digits.contains('.') && number.as_f64()?.to_string() == digits);
-        is_exact.then_some(number)
-    }
 }
 
 /// A vertex, as Cypher returns it.
@@ -188,12 +165,6 @@ impl fmt::Debug for Agtype {
             Self::Vertex(vertex) => vertex.fmt(f),
             Self::Edge(edge) => edge.fmt(f),
         }
-    }
-}
-
-impl fmt::Debug for Numeric {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Numeric(..)")
     }
 }
 

@@ -1,12 +1,14 @@
 //! The hashes that name claims and receipts and fingerprint requests.
 //!
 //! They are stored, so every byte that goes into one is part of the stored format.
+//! sql/functions/api/fingerprints.sql makes the same for SQL clients.
 
 use bytes::BytesMut;
 use postgres_types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
 use serde_json::{Map, Value};
 use sha2::{Digest as _, Sha256};
 
+use super::Numeric;
 use super::json::Scalar;
 use crate::error::Result;
 
@@ -94,17 +96,24 @@ impl Hasher {
         Ok(self)
     }
 
+    fn number(&mut self, number: Scalar) -> &mut Self {
+        match number {
+            Scalar::Integer(integer) => self.integer(Some(integer)),
+            Scalar::Float(float) => self.tagged(b'f', float.to_be_bytes()),
+            Scalar::Wide(digits) => self.counted(b'w', 0).text(&digits),
+        }
+    }
+
     pub fn value(&mut self, value: &Value) -> Result<&mut Self> {
         Ok(match value {
             Value::Null => self.integer(None),
             Value::Bool(truth) => self.counted(b'b', usize::from(*truth)),
             Value::String(text) => self.text(text),
-            Value::Object(map) => self.object(map)?,
-            Value::Number(number) => match Scalar::of(number)? {
-                Scalar::Integer(integer) => self.integer(Some(integer)),
-                Scalar::Float(float) => self.tagged(b'f', float.to_be_bytes()),
-                Scalar::Wide(digits) => self.counted(b'w', 0).text(&digits),
+            Value::Object(map) => match Numeric::from_serialized(map) {
+                Some(numeric) => self.number(Scalar::as_from_sql(&numeric?)),
+                None => self.object(map)?,
             },
+            Value::Number(number) => self.number(Scalar::of(number)?),
             Value::Array(items) => {
                 items.iter().try_fold(self.counted(b'l', items.len()), |hasher, item| hasher.value(item))?
             }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::Numeric;
 use super::json::{Scalar, check_size};
 use super::name::check_no_nul;
 use crate::error::{Error, Result};
@@ -32,6 +33,10 @@ fn push_string(out: &mut Vec<u8>, text: &str) -> Result<()> {
     push_json(out, text)
 }
 
+fn push_numeric(out: &mut Vec<u8>, digits: &str) {
+    out.extend(digits.bytes().chain(*b"::numeric"));
+}
+
 fn push_object(out: &mut Vec<u8>, map: &Map<String, Value>) -> Result<()> {
     out.push(b'{');
     for (index, (name, value)) in map.iter().enumerate() {
@@ -51,11 +56,14 @@ fn push_value(out: &mut Vec<u8>, value: &Value) -> Result<()> {
     match value {
         Value::Null | Value::Bool(_) => push_json(out, value)?,
         Value::String(text) => push_string(out, text)?,
-        Value::Object(map) => push_object(out, map)?,
+        Value::Object(map) => match Numeric::from_serialized(map) {
+            Some(numeric) => push_numeric(out, numeric?.as_str()),
+            None => push_object(out, map)?,
+        },
         Value::Number(number) => match Scalar::of(number)? {
             Scalar::Integer(integer) => push_json(out, &integer)?,
             Scalar::Float(float) => push_json(out, &float)?,
-            Scalar::Wide(digits) => out.extend(digits.bytes().chain(*b"::numeric")),
+            Scalar::Wide(digits) => push_numeric(out, &digits),
         },
         Value::Array(items) => {
             out.push(b'[');

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, Deserializer};
 use serde_json::{Map, Number, Value};
 
+use super::numeric::{self, Numeric};
 use super::strict::{Strict, TOO_LARGE, too_deep};
 use super::{MAX_DEPTH, MAX_VALUE_BYTES};
 use crate::error::{Error, Result};
@@ -44,9 +45,16 @@ pub(crate) fn to_object(what: &str, value: &(impl Serialize + ?Sized)) -> Result
     }
 }
 
+/// The same for JSON that is stored as JSON.
+pub(crate) fn to_plain_json(what: &str, value: &(impl Serialize + ?Sized)) -> Result<Value> {
+    let mut value = to_json(what, value)?;
+    numeric::turn_into_strings(&mut value);
+    Ok(value)
+}
+
 /// `value` as JSON text within the size limit.
 pub(crate) fn to_json_text(what: &str, value: &(impl Serialize + ?Sized)) -> Result<String> {
-    let text = to_json(what, value)?.to_string();
+    let text = to_plain_json(what, value)?.to_string();
     check_size(text.len())?;
     Ok(text)
 }
@@ -69,12 +77,19 @@ pub(crate) fn from_json<'de, T: DeserializeOwned>(
 /// A number as AGE stores it, whichever features serde_json was built with.
 pub(super) enum Scalar {
     Integer(i64),
-    /// The digits of an integer past `i64`.
+    /// The digits of any other.
     Wide(String),
     Float(f64),
 }
 
 impl Scalar {
+    /// What the same digits are to an SQL client, whose jsonb has no numerics. So either replays the other's request.
+    pub(super) fn as_from_sql(numeric: &Numeric) -> Self {
+        let integer = numeric.as_str().parse().ok().map(Self::Integer);
+        let float = || numeric.as_float_from_sql().map(Self::Float);
+        integer.or_else(float).unwrap_or_else(|| Self::Wide(numeric.as_str().into()))
+    }
+
     pub(super) fn of(number: &Number) -> Result<Self> {
         if let Some(integer) = number.as_i64() {
             return Ok(Self::Integer(integer));

@@ -66,9 +66,11 @@ impl Write {
         let removals: Vec<Value> =
             props.iter().filter(|(_, it)| it.is_null()).map(|(name, _)| name.as_str().into()).collect();
         props.retain(|_, value| !value.is_null());
+        let props_text = encode_object(&props)?;
         write.upsert = Some(Upsert {
-            props_text: encode_object(&props)?,
-            props: props.into(),
+            // A numeric reads as another value than it is sent as.
+            props: if props_text.contains("::numeric") { Properties::from_text(&props_text)? } else { props.into() },
+            props_text,
             removals: (!removals.is_empty()).then(|| encode_value(&removals.into())).transpose()?,
             creation_text: creation_text.transpose()?,
         });

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use graph_once::{Agtype, ErrorKind, Outcome};
+use graph_once::{Agtype, ErrorKind, Numeric, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::support::World;
+use crate::support::random::{any_agtype, any_text};
 
 /// Stores `props` by a create, a merge and an edge, and reads each back in other ways.
 async fn assert_stored_exactly(world: &World, case: &str, props: &Value) {
@@ -47,32 +48,6 @@ async fn every_listed_case_is_stored_exactly_or_refused() {
                 assert_stored_exactly(&world, name, props).await;
             }
         }
-    }
-}
-
-fn any_text(rng: &mut Rng) -> String {
-    let awkward = ['"', '\\', '\'', '$', ',', ':', '{', ']', '`', '%', '/', ' ', '\u{7f}', '\u{2028}', 'u', 'é'];
-    let mut any_char = |kind| match kind {
-        0 => rng.char('\u{1}'..'\u{20}'),
-        1 => rng.char('\u{1}'..=char::MAX),
-        _ => rng.choice(awkward).unwrap(),
-    };
-    let kinds = [0, 1, 2, 2, 2, 1, 2].map(&mut any_char);
-    let from = rng.usize(..=kinds.len());
-    kinds[from..].iter().collect()
-}
-
-fn any_agtype(rng: &mut Rng, depth: u8) -> Agtype {
-    match rng.u8(..if depth == 0 { 8 } else { 10 }) {
-        0 => Agtype::Null,
-        1 => Agtype::Bool(rng.bool()),
-        2 => Agtype::Integer(rng.i64(..) >> rng.u8(..64)),
-        3 => Agtype::Float(f64::from_bits(rng.u64(..))),
-        4 => Agtype::Float(rng.choice([f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0, 1e15, 1e16, 3.0]).unwrap()),
-        5 => format!("{}.{}1::numeric", rng.i128(..), rng.u8(..)).parse().unwrap(),
-        6 | 7 => Agtype::String(any_text(rng)),
-        8 => Agtype::List((0..rng.u8(..4)).map(|_| any_agtype(rng, depth - 1)).collect()),
-        _ => Agtype::Map((0..rng.u8(..4)).map(|_| (any_text(rng), any_agtype(rng, depth - 1))).collect()),
     }
 }
 
@@ -153,4 +128,32 @@ async fn the_users_own_types_go_in_and_come_out() {
     world.graph.upsert_vertex(world.people.key(&ada), &ada).await.unwrap();
     let stored = world.graph.vertex(&world.people.key("ada")).await.unwrap().unwrap();
     assert_eq!(stored.properties.parse::<Person>().unwrap(), ada);
+}
+
+#[tokio::test]
+async fn a_numeric_keeps_its_digits_in_props_and_parameters_and_is_a_string_in_a_payload() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Account {
+        price: Numeric,
+        ledger: Vec<Numeric>,
+    }
+    const LONG: &str = "-12345678901234567890.123456789012345678901";
+    let world = World::new().await;
+    let (graph, ada) = (&world.graph, world.people.key("ada"));
+    let account = Account { price: "19.90".parse().unwrap(), ledger: vec![LONG.parse().unwrap()] };
+    let written = graph.upsert_vertex(&ada, &account).await.unwrap();
+    assert_eq!(written.properties, json!({"email": "ada", "price": 19.9, "ledger": [LONG]}));
+    assert_eq!(graph.vertex(&ada).await.unwrap().unwrap().properties, written.properties);
+    assert_eq!(written.properties.parse::<Account>().unwrap().ledger, account.ledger);
+
+    let rows = graph.cypher("MATCH (n) RETURN [n.price, n.ledger[0], n.price + $price]", &account).await.unwrap();
+    assert_eq!(rows[0].values()[0].to_string(), format!("[19.90::numeric, {LONG}::numeric, 39.80::numeric]"));
+
+    let topic = graph.topic("prices").await.unwrap();
+    graph.publish(&topic, "ada", "first", &account).await.unwrap();
+    let payload: String = world.plain.query_one("SELECT payload FROM graph_once.messages", &[]).await.unwrap().get(0);
+    assert_eq!(payload, json!({"ledger": [LONG], "price": "19.90"}).to_string());
+
+    let forged = json!({"price": {"\0numeric": "1::numeric, \"admin\": true, \"n\": 1"}});
+    assert_eq!(graph.upsert_vertex(&ada, forged).await.unwrap_err().kind(), ErrorKind::InvalidInput);
 }

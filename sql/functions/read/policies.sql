@@ -24,14 +24,12 @@ BEGIN
     RETURN format('ONLY %s', label.home);
   END IF;
 
-  -- FORCE binds even the owner, but not in a query on the parent. The ids keep that short in the other labels.
+  -- FORCE binds even the owner, but not in a query on the parent.
   parent := format('%I.%I', label.graph, CASE WHEN label.is_edge THEN '_ag_label_edge' ELSE '_ag_label_vertex' END);
   IF row_security_active(parent) OR NOT has_table_privilege(parent, 'SELECT') THEN
     RETURN NULL;
   END IF;
-  RETURN format(
-    '(SELECT ctid, * FROM %s WHERE tableoid = %s AND id OPERATOR(ag_catalog.>=) %L AND id OPERATOR(ag_catalog.<=) %L)',
-    parent, label.home::oid, label.age_id::bigint << 48, ((label.age_id::bigint + 1) << 48) - 1);
+  RETURN format('(SELECT ctid, * FROM %s WHERE tableoid = %s)', parent, label.home::oid);
 END $$;
 
 -- Where each key's row is. The label's function of the same name runs this as the owner.
@@ -40,11 +38,15 @@ CREATE OR REPLACE FUNCTION graph_once.locate_keys(label graph_once.label, keys g
 RETURNS tid[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
   source text := graph_once.unfiltered_sql(label);
+  -- In a query on the parent, this spares the other labels a scan, since they have no index on this key.
+  has_own_id text := CASE WHEN label.binds_caller THEN format(
+    'AND t.id OPERATOR(ag_catalog.>=) %L AND t.id OPERATOR(ag_catalog.<=) %L',
+    label.age_id::bigint << 48, ((label.age_id::bigint + 1) << 48) - 1) END;
   row_ids tid[];
 BEGIN
   IF source IS NOT NULL THEN
-    EXECUTE format('SELECT ARRAY(SELECT (SELECT t.ctid FROM %s t WHERE %s LIMIT 1) FROM %s)',
-      source, label.matches_key, graph_once.wanted_sql())
+    EXECUTE format('SELECT ARRAY(SELECT (SELECT t.ctid FROM %s t WHERE %s %s LIMIT 1) FROM %s)',
+      source, label.matches_key, has_own_id, graph_once.wanted_sql())
     INTO row_ids USING keys, ends;
   END IF;
   RETURN row_ids;

@@ -1,6 +1,7 @@
-//! The same histories give the model's results, however they are sent and whatever the tables are like.
+//! The same histories give the model's results, from Rust and from SQL, however they are sent and whatever the tables are like.
 
 mod reference;
+mod sql;
 
 use std::collections::BTreeMap;
 
@@ -8,6 +9,7 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use graph_once::{Batch, EdgeKey, EdgeLabel, Error, ErrorKind, Graph, VertexKey, VertexLabel, Written};
 use serde_json::json;
+use tokio_postgres::Client;
 
 use self::reference::{Entity, Model, Operation, Props, Response, Vertex, any_operation};
 use crate::support::World;
@@ -21,9 +23,15 @@ enum Way {
     EachInTx,
     Batch,
     BatchInTx,
+    Sql,
+    SqlBatch,
 }
 
-const WAYS: [Way; 7] = [Way::Alone, Way::InTx, Way::Grouped, Way::Each, Way::EachInTx, Way::Batch, Way::BatchInTx];
+/// SQL comes twice, since it has fewer ways.
+const WAYS: [Way; 11] = {
+    use Way::*;
+    [Alone, InTx, Grouped, Each, EachInTx, Batch, BatchInTx, Sql, SqlBatch, Sql, SqlBatch]
+};
 
 struct Labels {
     vertices: [VertexLabel; 2],
@@ -76,7 +84,7 @@ fn response(result: Result<Written, Error>) -> Result<Response, ErrorKind> {
     Ok((written.outcome, written.version, Props::clone(&written.properties), written.replayed))
 }
 
-async fn assert_same_graph(world: &World, labels: &Labels, model: &Model) {
+async fn assert_same_graph(world: &World, client: &Client, labels: &Labels, model: &Model) {
     let vertex = |(label, key): Vertex| json!([labels.vertices[label].name(), key]);
     let mut expected = Vec::new();
     for (&entity, state) in &model.entities {
@@ -86,6 +94,7 @@ async fn assert_same_graph(world: &World, labels: &Labels, model: &Model) {
         };
         let stored = stored.unwrap().map(|it| (Props::clone(&it.properties), it.version));
         assert_eq!(stored, state.props.clone().map(|props| (props, state.version)), "{entity:?}");
+        assert_eq!(sql::read(client, labels, entity).await, stored, "{entity:?}");
         expected.extend(state.props.as_ref().map(|props| match entity {
             Entity::Vertex(it) => json!([vertex(it), props]),
             Entity::Edge { label, from, to, .. } => {
@@ -121,9 +130,45 @@ fn keep_commuting(operations: &mut Vec<Operation>) {
     operations.retain(|operation| kind(operation) == first);
 }
 
+/// One result for each operation. A batch that is refused has only that error, and the place of its write.
+type Sent = (Vec<Result<Response, ErrorKind>>, Option<usize>);
+
+async fn send_from_rust(graph: &Graph, labels: &Labels, way: Way, operations: &[Operation]) -> Sent {
+    let mut batch = Batch::new();
+    for operation in operations {
+        dispatch!(labels, operation, batch);
+    }
+    let mut tx = graph.begin().await.unwrap();
+    tx.sql().batch_execute("SELECT").await.unwrap();
+    let mut results = Vec::new();
+    match way {
+        Way::Alone => {
+            for operation in operations {
+                results.push(dispatch!(labels, operation, graph, await));
+            }
+        }
+        Way::InTx => {
+            for operation in operations {
+                results.push(dispatch!(labels, operation, tx, await));
+            }
+        }
+        // On one thread, all are queued before any is sent.
+        Way::Grouped => results = join_all(operations.iter().map(async |it| dispatch!(labels, it, graph, await))).await,
+        Way::Each => results = graph.write_each(&batch).await.unwrap(),
+        Way::EachInTx => results = tx.write_each(&batch).await.unwrap(),
+        _ => {
+            let all = if way == Way::Batch { graph.write(&batch).await } else { tx.write(&batch).await };
+            results = all.map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
+        }
+    }
+    tx.commit().await.unwrap();
+    let refused_at = results[0].as_ref().err().and_then(Error::write_index);
+    (results.into_iter().map(response).collect(), refused_at)
+}
+
 /// Gives the number of changes that were committed.
-async fn run(world: &World, labels: &Labels, seed: u64, seen: &mut BTreeMap<String, u32>) -> i64 {
-    let graph = &world.graph;
+async fn run(world: &World, labels: &Labels, seed: u64, keeps_receipts: bool, seen: &mut BTreeMap<String, u32>) -> i64 {
+    let (graph, client) = (&world.graph, sql::connect(world).await);
     world
         .execute("TRUNCATE social._ag_label_vertex, social._ag_label_edge, graph_once.claims, graph_once.receipts")
         .await;
@@ -131,66 +176,40 @@ async fn run(world: &World, labels: &Labels, seed: u64, seen: &mut BTreeMap<Stri
 
     for round in 0..25 {
         let way = rng.choice(WAYS).unwrap();
-        let is_atomic = matches!(way, Way::Batch | Way::BatchInTx);
+        let is_atomic = matches!(way, Way::Batch | Way::BatchInTx | Way::SqlBatch);
         let mut operations = Vec::new();
         for _ in 0..rng.u8(1..if is_atomic { 5 } else { 20 }) {
             let repeat = history.iter().rev().nth(rng.usize(..6)).filter(|_| rng.u8(..4) == 0).cloned();
             history.push(repeat.unwrap_or_else(|| any_operation(&mut rng, history.len() as i64)));
             operations.extend(history.last().cloned());
         }
+        if !keeps_receipts {
+            operations.iter_mut().for_each(|operation| (operation.is_once, operation.request) = (false, None));
+        }
         if way == Way::Grouped {
             keep_commuting(&mut operations);
         }
         let (operations, before) = (&operations, model.clone());
         let mut expected: Vec<_> = operations.iter().map(|operation| model.apply(operation)).collect();
-        let mut batch = Batch::new();
-        for operation in operations {
-            dispatch!(labels, operation, batch);
+        let refused = expected.iter().position(Result::is_err).filter(|_| is_atomic);
+        if let Some(index) = refused {
+            (model, expected) = (before, vec![expected[index].clone()]);
         }
 
-        let mut tx = graph.begin().await.unwrap();
-        tx.sql().batch_execute("SELECT").await.unwrap();
-        let mut results = Vec::new();
-        match way {
-            Way::Alone => {
-                for operation in operations {
-                    results.push(dispatch!(labels, operation, graph, await));
-                }
-            }
-            Way::InTx => {
-                for operation in operations {
-                    results.push(dispatch!(labels, operation, tx, await));
-                }
-            }
-            // On one thread, all are queued before any is sent.
-            Way::Grouped => {
-                results = join_all(operations.iter().map(async |it| dispatch!(labels, it, graph, await))).await
-            }
-            Way::Each => results = graph.write_each(&batch).await.unwrap(),
-            Way::EachInTx => results = tx.write_each(&batch).await.unwrap(),
-            Way::Batch | Way::BatchInTx => {
-                let all = if way == Way::Batch { graph.write(&batch).await } else { tx.write(&batch).await };
-                let refused = expected.iter().position(Result::is_err);
-                assert_eq!(all.as_ref().err().and_then(Error::write_index), refused, "seed {seed}, round {round}");
-                if let Some(index) = refused {
-                    (model, expected) = (before, vec![expected[index].clone()]);
-                }
-                results = all.map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
-            }
-        }
-        tx.commit().await.unwrap();
-        assert_eq!(results.len(), expected.len());
+        let (results, refused_at) = match way {
+            Way::Sql => (sql::call_each(&client, labels, operations).await, None),
+            Way::SqlBatch => sql::write(&client, labels, operations).await,
+            _ => send_from_rust(graph, labels, way, operations).await,
+        };
+        assert_eq!((results.len(), refused_at), (expected.len(), refused), "seed {seed}, round {round}, {way:?}");
         for (index, (result, expected)) in results.into_iter().zip(expected).enumerate() {
-            assert_eq!(
-                response(result),
-                expected,
-                "seed {seed}, round {round}, {way:?}, write {index} of {operations:#?}"
-            );
+            assert_eq!(result, expected, "seed {seed}, round {round}, {way:?}, write {index} of {operations:#?}");
             let name = expected.map_or_else(|kind| kind.as_str(), |it| if it.3 { "replayed" } else { it.0.as_str() });
-            *seen.entry(name.into()).or_default() += 1;
+            let interface = if matches!(way, Way::Sql | Way::SqlBatch) { "SQL" } else { "Rust" };
+            *seen.entry(format!("{name} from {interface}")).or_default() += 1;
         }
         if round % 8 == 0 {
-            assert_same_graph(world, labels, &model).await;
+            assert_same_graph(world, &client, labels, &model).await;
         }
     }
     model.entities.values().map(|state| state.version).sum()
@@ -198,14 +217,20 @@ async fn run(world: &World, labels: &Labels, seed: u64, seen: &mut BTreeMap<Stri
 
 /// Runs the same histories in any world, after `shape` for each `LABEL`.
 async fn assert_agrees(world: &World, shape: &str) -> i64 {
+    // A policy hides the receipts of entities that are gone, which the model does not know.
+    let keeps_receipts = !shape.contains("POLICY");
     let (labels, mut seen, mut changes) = (declare(&world.graph).await, BTreeMap::new(), 0);
     for label in ["A", "B", "PLAIN", "BOTH", "KEYED"] {
         world.execute(&shape.replace("LABEL", &format!(r#"social."{label}""#))).await;
     }
-    for seed in 0..8 {
-        changes += run(world, &labels, seed, &mut seen).await;
+    for seed in 0..10 {
+        changes += run(world, &labels, seed, keeps_receipts, &mut seen).await;
     }
-    assert_eq!(seen.len(), 10, "six outcomes, three refusals and replays must all occur: {seen:?}");
+    assert_eq!(
+        seen.len(),
+        if keeps_receipts { 20 } else { 16 },
+        "each interface must meet six outcomes, three refusals and replays: {seen:?}"
+    );
     changes
 }
 
@@ -259,4 +284,11 @@ async fn so_does_a_role_with_unusual_settings() {
     assert_agrees(&world, "").await;
     assert_eq!(world.graph.cypher(r"RETURN 'a\\b'", ()).await.unwrap()[0].get::<String>(0).unwrap(), r"a\b");
     world.graph.sweep().await.unwrap();
+}
+
+#[tokio::test]
+async fn so_do_tables_under_a_row_policy_that_hides_nothing() {
+    let shape = "ALTER TABLE LABEL ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; \
+                 CREATE POLICY own ON LABEL USING (agtype_object_field(properties, 'z') IS NULL)";
+    assert_agrees(&World::new().await, shape).await;
 }

@@ -2,6 +2,7 @@
 
 pub mod container;
 pub mod proxy;
+pub mod random;
 
 use std::future::poll_fn;
 use std::pin::pin;
