@@ -38,7 +38,7 @@ CREATE TYPE graph_once.writer AS ENUM ('rows', 'cypher', 'either');
 CREATE TYPE graph_once.planned_write AS (
   place integer,  -- in the order of the calls
   entity integer,  -- the place of its key among the statement's keys
-  props ag_catalog.agtype,  -- with the key and without nulls. Null for a delete.
+  props text,  -- with the key and without nulls, as agtype text, which a replay need not parse. Null for a delete.
   receipt uuid,
   fingerprint uuid,
   removals ag_catalog.agtype,  -- the names that were set to null
@@ -116,14 +116,13 @@ CREATE TYPE graph_once.answer AS (
   properties ag_catalog.agtype  -- null where there are none, or exactly the props that were sent
 );
 
--- The `write`th write of a statement changes its entity, which had these properties.
-CREATE TYPE graph_once.effect AS (write integer, before ag_catalog.agtype);
+-- The `write`th write of a statement changes its entity's properties.
+CREATE TYPE graph_once.effect AS (write integer, before ag_catalog.agtype, sent ag_catalog.agtype);
 
 -- What `decide` leaves to be done.
 CREATE TYPE graph_once.decisions AS (
   answers graph_once.answer[],
   created graph_once.stored_row[],
-  awaited_ids integer[],  -- by write: which of `created` will give its answer an id
   updated graph_once.stored_row[],
   deleted integer[],  -- places among the keys
   corrected_claims graph_once.claims[],

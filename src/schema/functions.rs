@@ -32,6 +32,7 @@ const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/write/claim.sql"),
     include_str!("../../sql/functions/write/endpoints.sql"),
     include_str!("../../sql/functions/write/look.sql"),
+    include_str!("../../sql/functions/write/rules.sql"),
     include_str!("../../sql/functions/write/decide.sql"),
     include_str!("../../sql/functions/write/rows.sql"),
     include_str!("../../sql/functions/write/delete.sql"),

@@ -30,7 +30,7 @@ DECLARE
 BEGIN
   IF graph_once.only_merges(write) THEN
     EXECUTE 'SELECT ' || graph_once.label_function(graph, (target.key).label, 'shortcut') || '($1) AS answer' INTO shortcut
-    USING ROW(graph, (target.key).label, (target.key).claim, (target.key).text, target.endpoints, write.props,
+    USING ROW(graph, (target.key).label, (target.key).claim, (target.key).text, target.endpoints, graph_once.to_agtype(write.props),
       write.receipt, write.fingerprint, graph_once.lone_writer(), wait_ms, retention_ms)::graph_once.lone_merge;
     answer := shortcut.answer;
   END IF;

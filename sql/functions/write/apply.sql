@@ -54,6 +54,20 @@ BEGIN
   RETURN ids;
 END $$;
 
+-- A new entity's answers come together, and the first of them says that it was created.
+CREATE OR REPLACE FUNCTION graph_once.with_new_ids(answers graph_once.answer[], ids ag_catalog.graphid[])
+RETURNS graph_once.answer[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+  made integer := 0;
+BEGIN
+  FOR n IN 1 .. cardinality(answers) LOOP
+    CONTINUE WHEN answers[n].id IS NOT NULL OR answers[n].outcome IS NULL OR answers[n].version = 0;
+    made := made + (answers[n].outcome = 'created')::integer;
+    answers[n].id := graph_once.to_bigint(ids[made]);
+  END LOOP;
+  RETURN answers;
+END $$;
+
 -- Carries the decisions out, and gives their answers, now with the ids of new entities.
 CREATE OR REPLACE FUNCTION graph_once.apply(label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
   decisions graph_once.decisions, rows graph_once.stored_row[], ends graph_once.stored_row[],
@@ -62,17 +76,10 @@ RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
 DECLARE
   by_cypher boolean := label.table_kind = 'plain' AND graph_once.may_use_cypher(writer);
   answers graph_once.answer[] := decisions.answers;
-  awaited_ids integer[];
-  ids ag_catalog.graphid[];
 BEGIN
   IF decisions.created IS NOT NULL THEN
-    ids := CASE WHEN by_cypher THEN graph_once.store_by_cypher(label, decisions.created)
-      ELSE graph_once.insert_rows(label, decisions.created) END;
-    awaited_ids := decisions.awaited_ids;
-    FOR n IN 1 .. cardinality(writes) LOOP
-      CONTINUE WHEN awaited_ids[n] IS NULL;
-      answers[n].id := graph_once.to_bigint(ids[awaited_ids[n]]);
-    END LOOP;
+    answers := graph_once.with_new_ids(answers, CASE WHEN by_cypher THEN graph_once.store_by_cypher(label, decisions.created)
+      ELSE graph_once.insert_rows(label, decisions.created) END);
   END IF;
 
   IF decisions.updated IS NOT NULL AND by_cypher THEN
@@ -106,7 +113,7 @@ BEGIN
   ELSIF graph_once.to_bigint(stored.id) IS DISTINCT FROM answer.id THEN
     RAISE triggered_action_exception USING MESSAGE = format('a trigger on %s removed the entity, or changed its id or its key', label.name);
   ELSE
-    answer.properties := graph_once.unless_sent(stored.properties, write.props);
+    answer.properties := graph_once.unless_sent(stored.properties, graph_once.to_agtype(write.props));
   END IF;
   RETURN answer;
 END $$;

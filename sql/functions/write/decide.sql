@@ -1,177 +1,122 @@
--- Decide: what each write does, from what was found. Nothing here touches a table.
+-- Decide: what each write does, from what was found, by the rules in rules.sql.
 
--- The entity's properties after a write. Null, there and in `before`, where it is absent.
--- A stub counts as absent for `creation_props` and `first_write_wins`.
-CREATE OR REPLACE FUNCTION graph_once.properties_after(write graph_once.planned_write,
-  before ag_catalog.agtype, is_stub boolean)
-RETURNS ag_catalog.agtype LANGUAGE sql STABLE AS $$
-  SELECT CASE
-    WHEN write.props IS NULL THEN NULL
-    WHEN before IS NULL OR (is_stub AND write.replace) THEN coalesce(write.creation_props, write.props)
-    WHEN write.is_stub OR (write.first_write_wins AND NOT is_stub) THEN before
-    WHEN write.replace THEN write.props
-    WHEN is_stub OR write.removals IS NOT NULL THEN
-      (before OPERATOR(ag_catalog.||) coalesce(CASE WHEN is_stub THEN write.creation_props END, write.props))
-      OPERATOR(ag_catalog.-) coalesce(write.removals, '[]')
-    ELSE before OPERATOR(ag_catalog.||) write.props END
-$$;
-
-CREATE OR REPLACE FUNCTION graph_once.outcome_of(before ag_catalog.agtype, after ag_catalog.agtype)
-RETURNS graph_once.outcome LANGUAGE sql IMMUTABLE AS $$
-  SELECT CASE
-    WHEN before IS NULL THEN CASE WHEN after IS NULL THEN 'absent'::graph_once.outcome ELSE 'created' END
-    WHEN after IS NULL THEN 'deleted'
-    WHEN graph_once.is_same(before, after) THEN 'unchanged'
-    ELSE 'updated' END
-$$;
-
--- The caller has the props that it sent, even on a replay, so an answer leaves out properties that are just those.
-CREATE OR REPLACE FUNCTION graph_once.unless_sent(properties ag_catalog.agtype, sent ag_catalog.agtype)
-RETURNS ag_catalog.agtype LANGUAGE sql IMMUTABLE AS $$
-  SELECT CASE WHEN NOT graph_once.is_same(properties, sent) THEN properties END
-$$;
-
--- The answer to a write that leaves the entity like this.
-CREATE OR REPLACE FUNCTION graph_once.answer_with(write graph_once.planned_write, outcome graph_once.outcome,
-  entity graph_once.stored_row, version bigint)
-RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
-  SELECT CASE WHEN entity.properties IS NULL AND outcome <> 'deleted'
-    THEN graph_once.answered(write.place, outcome, false, NULL, NULL, NULL, 0, NULL)
-    ELSE graph_once.answered(write.place, outcome, false,
-      graph_once.to_bigint(entity.id), graph_once.to_bigint(entity.start_id), graph_once.to_bigint(entity.end_id),
-      version, graph_once.unless_sent(entity.properties, write.props)) END
-$$;
-
--- An edge's row, with what its endpoints say of it.
-CREATE OR REPLACE FUNCTION graph_once.with_ends(edge graph_once.stored_row,
-  start_vertex graph_once.stored_row, end_vertex graph_once.stored_row)
-RETURNS graph_once.stored_row LANGUAGE sql IMMUTABLE AS $$
-  SELECT ROW(edge.row_id, edge.id, coalesce(edge.start_id, start_vertex.id), coalesce(edge.end_id, end_vertex.id),
-    edge.properties, graph_once.obstacle_to(edge, start_vertex, end_vertex))::graph_once.stored_row
-$$;
-
--- False where `object_to` is sure to find nothing, as it mostly is.
-CREATE OR REPLACE FUNCTION graph_once.is_in_doubt(write graph_once.planned_write, entity graph_once.stored_row, is_edge boolean)
-RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-  SELECT entity.obstacle IS NOT NULL OR write.source_position IS NOT NULL OR write.expect_version IS NOT NULL
-    OR (is_edge AND (entity.start_id IS NULL OR entity.end_id IS NULL))
-$$;
-
--- The answer to a write that is not to be carried out, or else null.
-CREATE OR REPLACE FUNCTION graph_once.object_to(write graph_once.planned_write, label graph_once.label,
-  entity graph_once.stored_row, claim graph_once.claims, start_vertex graph_once.stored_row, end_vertex graph_once.stored_row)
-RETURNS graph_once.answer LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  needs_ends boolean := label.is_edge AND write.props IS NOT NULL;
-  version bigint := CASE WHEN entity.properties IS NULL THEN 0 ELSE claim.version END;
-BEGIN
-  IF entity.obstacle = 'duplicated' THEN
-    RETURN graph_once.refused(write.place, 'duplicate_key');
-  ELSIF write.source_position <= claim.source_position THEN
-    RETURN graph_once.answer_with(write, 'stale', entity, version);
-  ELSIF needs_ends AND start_vertex.id IS NULL AND (NOT write.create_endpoints OR start_vertex.obstacle IS NOT NULL) THEN
-    RETURN graph_once.refused(write.place, 'missing_start');
-  ELSIF needs_ends AND end_vertex.id IS NULL AND (NOT write.create_endpoints OR end_vertex.obstacle IS NOT NULL) THEN
-    RETURN graph_once.refused(write.place, 'missing_end');
-  ELSIF write.expect_version <> version THEN
-    RETURN graph_once.refused(write.place, 'version_conflict', version);
-  ELSIF entity.obstacle = 'hidden' AND write.props IS NULL THEN
-    RETURN graph_once.answer_with(write, 'absent', entity, version);
-  ELSIF entity.obstacle = 'hidden' THEN
-    RAISE insufficient_privilege USING MESSAGE = format('row-level security on %s hides the entity that has this key', label.name);
-  END IF;
-  RETURN NULL;
-END $$;
-
--- Whether one of several writes must go alone. An ordered table is to see each write by itself, and a
--- constraint each state of an entity.
-CREATE OR REPLACE FUNCTION graph_once.must_go_alone(kind graph_once.table_kind, entity graph_once.stored_row,
-  was_changed boolean, room integer)
-RETURNS boolean LANGUAGE sql STABLE AS $$
-  SELECT room IS NOT NULL AND (kind = 'ordered' OR (entity.id IS NOT NULL AND entity.properties IS NULL AND NOT was_changed)
-    OR (was_changed AND (kind = 'customized' OR pg_column_size(entity.properties) > room)))
-$$;
-
--- Folds each entity's writes, in order. `answers` has those that were recalled.
-CREATE OR REPLACE FUNCTION graph_once.decide(label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
+-- Folds each entity's writes, in order.
+CREATE OR REPLACE FUNCTION graph_once.decide_in_turn(label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
   answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[], ends graph_once.stored_row[],
   retention interval)
 RETURNS graph_once.decisions LANGUAGE plpgsql STABLE AS $$
 DECLARE
   room integer := graph_once.room_for_each(cardinality(writes));
-  n integer := 1;
-  write graph_once.planned_write;
+  n integer := 0;
   -- The entity in hand, as the writes so far have left it.
   entity graph_once.stored_row;
   claim graph_once.claims;
   was_changed boolean;
+  -- The write in hand.
+  sent ag_catalog.agtype;
   before ag_catalog.agtype;
   outcome graph_once.outcome;
+  -- What is left to do.
   created graph_once.stored_row[];
-  awaited_ids integer[];
   updated graph_once.stored_row[];
   deleted integer[];
   corrected_claims graph_once.claims[];
   effects graph_once.effect[];
 BEGIN
   FOR e IN 1 .. cardinality(keys) LOOP
-    entity := rows[e];
-    IF label.is_edge THEN
-      entity := graph_once.with_ends(rows[e], ends[keys[e].start_at], ends[keys[e].end_at]);
-    END IF;
+    entity := CASE WHEN label.is_edge THEN graph_once.with_ends(rows[e], ends[keys[e].start_at], ends[keys[e].end_at]) ELSE rows[e] END;
     claim := claims[e];
     claim.version := graph_once.version_before(claim, entity.id IS NOT NULL);
     was_changed := false;
 
-    WHILE writes[n].entity = e LOOP
-      write := writes[n];
-      IF answers[n].place IS NOT NULL THEN
-        NULL;
-      ELSIF graph_once.must_go_alone(label.table_kind, entity, was_changed, room) THEN
-        answers[n] := graph_once.postponed(write.place);
-      ELSIF graph_once.is_in_doubt(write, entity, label.is_edge) THEN
-        answers[n] := graph_once.object_to(write, label, entity, claim, ends[keys[e].start_at], ends[keys[e].end_at]);
-      END IF;
-
-      IF answers[n].place IS NULL THEN
-        before := entity.properties;
-        entity.properties := graph_once.properties_after(write, before, claim.is_stub);
-        outcome := graph_once.outcome_of(before, entity.properties);
-        IF write.is_stub OR claim.is_stub OR write.source_position IS NOT NULL THEN
-          claim.is_stub := write.is_stub AND (before IS NULL OR claim.is_stub);
-          claim.source_position := coalesce(write.source_position, claim.source_position);
-        END IF;
-        IF outcome NOT IN ('unchanged', 'absent') THEN
-          claim.version := graph_once.version_after(claim.version, false, 1);
-          was_changed := true;
-          IF label.has_change_events THEN effects := effects || ROW(n, before)::graph_once.effect; END IF;
-        END IF;
-        answers[n] := graph_once.answer_with(write, outcome, entity, claim.version);
-      END IF;
-      IF entity.id IS NULL AND was_changed AND answers[n].version > 0 AND answers[n].outcome IS NOT NULL AND NOT answers[n].replayed THEN
-        awaited_ids[n] := coalesce(cardinality(created), 0) + 1;
-      END IF;
+    WHILE writes[n + 1].entity = e LOOP
       n := n + 1;
+      answers[n] := coalesce(answers[n], CASE
+        WHEN graph_once.must_go_alone(label.table_kind, entity, was_changed, room) THEN graph_once.postponed(writes[n].place)
+        WHEN graph_once.is_in_doubt(writes[n], entity, label.is_edge)
+          THEN graph_once.object_to(writes[n], label, entity, claim, ends[keys[e].start_at], ends[keys[e].end_at]) END);
+      CONTINUE WHEN answers[n].place IS NOT NULL;
+
+      sent := graph_once.to_agtype(writes[n].props);
+      before := entity.properties;
+      entity.properties := graph_once.properties_after(writes[n], sent, before, claim.is_stub);
+      outcome := graph_once.outcome_of(before, entity.properties);
+      IF writes[n].is_stub OR claim.is_stub OR writes[n].source_position IS NOT NULL THEN
+        claim.is_stub := writes[n].is_stub AND (before IS NULL OR claim.is_stub);
+        claim.source_position := coalesce(writes[n].source_position, claim.source_position);
+      END IF;
+      IF outcome NOT IN ('unchanged', 'absent') THEN
+        claim.version := graph_once.version_after(claim.version, false, 1);
+        was_changed := true;
+        IF label.has_change_events THEN effects := effects || ROW(n, before, sent)::graph_once.effect; END IF;
+      END IF;
+      answers[n] := graph_once.answer_with(writes[n].place, sent, outcome, entity, claim.version);
     END LOOP;
 
-    IF NOT was_changed THEN
-      NULL;
-    ELSIF entity.id IS NULL THEN
+    IF was_changed AND entity.id IS NULL THEN
       created := created || entity;
-    ELSIF entity.properties IS NULL THEN
+    ELSIF was_changed AND entity.properties IS NULL THEN
       deleted := deleted || e;
-    ELSE
+    ELSIF was_changed THEN
       updated := updated || entity;
     END IF;
-    -- A claim that guards nothing expires, unless it holds a position.
-    IF entity.properties IS NULL AND claim.source_position IS NULL
-      AND (was_changed OR claim.version = 0 OR (entity.id IS NULL AND entity.obstacle IS NULL))
-    THEN
+    IF graph_once.guards_nothing(claim, entity, was_changed) THEN
       claim.expires_at := clock_timestamp() + retention;
     END IF;
     IF claim IS DISTINCT FROM claims[e] THEN
       corrected_claims := corrected_claims || claim;
     END IF;
   END LOOP;
-  RETURN ROW(answers, created, awaited_ids, updated, deleted, corrected_claims, effects)::graph_once.decisions;
+  RETURN ROW(answers, created, updated, deleted, corrected_claims, effects)::graph_once.decisions;
 END $$;
+
+-- The same in one query, which costs half as much, for upserts that each have an entity to themselves.
+-- Null if any of them needs more than the plain rules.
+CREATE OR REPLACE FUNCTION graph_once.decide_at_once(label graph_once.label, keys graph_once.key[],
+  writes graph_once.planned_write[], claims graph_once.claims[], rows graph_once.stored_row[], ends graph_once.stored_row[])
+RETURNS graph_once.decisions LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+  decisions graph_once.decisions;
+BEGIN
+  -- Each OFFSET keeps a step's values from being computed again where they are used.
+  WITH met AS (
+    SELECT n, writes[n] AS write, claims[n] AS claim, graph_once.to_agtype(writes[n].props) AS sent,
+      CASE WHEN label.is_edge THEN graph_once.with_ends(rows[n], ends[keys[n].start_at], ends[keys[n].end_at])
+        ELSE rows[n] END AS entity
+    FROM (SELECT generate_subscripts(writes, 1) AS n) listed OFFSET 0
+  ), merged AS (
+    SELECT *, ROW((entity).row_id, (entity).id, (entity).start_id, (entity).end_id,
+      graph_once.properties_after(write, sent, (entity).properties, false), NULL)::graph_once.stored_row AS stored
+    FROM met OFFSET 0
+  ), judged AS (
+    SELECT *, graph_once.outcome_of((entity).properties, (stored).properties) AS outcome FROM merged OFFSET 0
+  ), counted AS (
+    SELECT *, graph_once.version_after(
+      graph_once.version_before(claim, (entity).id IS NOT NULL), false, (outcome <> 'unchanged')::integer) AS version
+    FROM judged
+  )
+  SELECT array_agg(graph_once.answer_with((write).place, sent, outcome, stored, version)),
+    array_agg(stored) FILTER (WHERE outcome = 'created'),
+    array_agg(stored) FILTER (WHERE outcome = 'updated'),
+    NULL,
+    array_agg(ROW((claim).key, version, (claim).source_position, NULL, (claim).label, false)::graph_once.claims)
+      FILTER (WHERE version <> (claim).version),
+    array_agg(ROW(n, (entity).properties, sent)::graph_once.effect)
+      FILTER (WHERE label.has_change_events AND outcome <> 'unchanged')
+  INTO decisions FROM counted
+  HAVING NOT bool_or(graph_once.is_in_doubt(write, entity, label.is_edge) OR (claim).is_stub OR (write).is_stub
+    OR graph_once.must_go_alone(label.table_kind, entity, was_changed => false, room => 0));
+  RETURN CASE WHEN FOUND THEN decisions END;
+END $$;
+
+-- `answers` has those that were recalled.
+CREATE OR REPLACE FUNCTION graph_once.decide(label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
+  answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[], ends graph_once.stored_row[],
+  retention interval)
+RETURNS graph_once.decisions LANGUAGE sql STABLE AS $$
+  SELECT coalesce(
+    CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 1 AND answers IS NULL AND writes[1].props IS NOT NULL
+      THEN graph_once.decide_at_once(label, keys, writes, claims, rows, ends) END,
+    graph_once.decide_in_turn(label, keys, writes, answers, claims, rows, ends, retention))
+$$;

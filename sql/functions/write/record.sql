@@ -48,6 +48,6 @@ RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   PERFORM graph_once.emit_changes(ARRAY(
     SELECT graph_once.change_of(key, endpoints[(key).start_at], endpoints[(key).end_at],
-      ends[(key).start_at], ends[(key).end_at], answers[write], before, writes[write].props)
-    FROM (SELECT write, before, keys[writes[write].entity] AS key FROM unnest(effects)) effect));
+      ends[(key).start_at], ends[(key).end_at], answers[write], before, sent)
+    FROM (SELECT write, before, sent, keys[writes[write].entity] AS key FROM unnest(effects)) effect));
 END $$;

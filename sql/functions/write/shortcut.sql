@@ -107,12 +107,11 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.merge_the_usual_way(write graph_once.lone_merge, runs_deferred boolean)
 RETURNS graph_once.answer LANGUAGE plpgsql AS $$
 DECLARE
-  planned graph_once.planned_write := graph_once.plan_write(0, 1, NULL, write.receipt, write.fingerprint);
-  answer graph_once.answer;
+  answer graph_once.answer := graph_once.write_one(write.graph,
+    graph_once.to_key(write.label, write.claim, write.key), write.endpoints,
+    graph_once.plan_write(0, 1, graph_once.to_text(write.props), write.receipt, write.fingerprint),
+    write.writer, write.wait_ms, write.retention_ms);
 BEGIN
-  planned.props := write.props;
-  answer := graph_once.write_one(write.graph, graph_once.to_key(write.label, write.claim, write.key), write.endpoints,
-    planned, write.writer, write.wait_ms, write.retention_ms);
   IF runs_deferred THEN PERFORM graph_once.run_deferred_briefly(); END IF;
   RETURN answer;
 END $$;

@@ -9,7 +9,7 @@ CREATE OR REPLACE FUNCTION graph_once.plan_write(place integer, entity integer, 
   replace boolean DEFAULT NULL, first_write_wins boolean DEFAULT NULL, create_endpoints boolean DEFAULT NULL,
   expect_version bigint DEFAULT NULL, source_position bigint DEFAULT NULL, is_stub boolean DEFAULT NULL)
 RETURNS graph_once.planned_write LANGUAGE sql STABLE AS $$
-  SELECT ROW(place, entity, graph_once.to_agtype(props), receipt, fingerprint,
+  SELECT ROW(place, entity, props, receipt, fingerprint,
     graph_once.to_agtype(removals), graph_once.to_agtype(creation_props),
     replace IS TRUE, first_write_wins IS TRUE, create_endpoints IS TRUE, is_stub IS TRUE,
     expect_version, source_position)::graph_once.planned_write
