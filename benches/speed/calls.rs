@@ -8,7 +8,7 @@ use graph_once::{Batch, Direction, Error, Graph, Outcome};
 use serde_json::json;
 
 use crate::data::Shape;
-use crate::harness::{Bench, Contender, Sample};
+use crate::harness::{Bench, timed};
 use crate::store::{Kind, Store};
 
 pub async fn run(bench: &mut Bench) {
@@ -21,31 +21,6 @@ pub async fn run(bench: &mut Bench) {
     if bench.wants("soak") {
         soak(bench).await;
     }
-}
-
-/// Calls `call` with 0, 1, 2 and so on. Each call does `units` of work, and `prepare` runs untimed before it.
-fn timed<'a>(
-    name: &str,
-    units: usize,
-    time: Duration,
-    prepare: impl AsyncFn(u64) + 'a,
-    call: impl AsyncFn(u64) + 'a,
-) -> Contender<'a> {
-    let shared = std::rc::Rc::new((prepare, call, AtomicU64::new(0)));
-    Contender::new(name, move || {
-        let shared = shared.clone();
-        async move {
-            let (started, mut latencies) = (Instant::now(), Vec::new());
-            while latencies.is_empty() || started.elapsed() < time {
-                let number = shared.2.fetch_add(1, Relaxed);
-                shared.0(number).await;
-                let began = Instant::now();
-                shared.1(number).await;
-                latencies.push(began.elapsed());
-            }
-            Sample::new(units * latencies.len(), latencies.iter().sum(), latencies)
-        }
-    })
 }
 
 async fn calls(bench: &mut Bench) {

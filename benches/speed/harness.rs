@@ -1,6 +1,7 @@
 //! Servers, timing and the table.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures_util::future::{LocalBoxFuture, try_join_all};
@@ -84,6 +85,31 @@ impl<'a> Contender<'a> {
     }
 }
 
+/// Calls `call` with 0, 1, 2 and so on. Each call does `units` of work, and `prepare` runs untimed before it.
+pub fn timed<'a>(
+    name: &str,
+    units: usize,
+    time: Duration,
+    prepare: impl AsyncFn(u64) + 'a,
+    call: impl AsyncFn(u64) + 'a,
+) -> Contender<'a> {
+    let shared = std::rc::Rc::new((prepare, call, AtomicU64::new(0)));
+    Contender::new(name, move || {
+        let shared = shared.clone();
+        async move {
+            let (started, mut latencies) = (Instant::now(), Vec::new());
+            while latencies.is_empty() || started.elapsed() < time {
+                let number = shared.2.fetch_add(1, Relaxed);
+                shared.0(number).await;
+                let began = Instant::now();
+                shared.1(number).await;
+                latencies.push(began.elapsed());
+            }
+            Sample::new(units * latencies.len(), latencies.iter().sum(), latencies)
+        }
+    })
+}
+
 pub struct Bench {
     size: Size,
     targets: Vec<String>,
@@ -128,6 +154,11 @@ impl Bench {
             self.servers.insert(name.clone(), TestServer::start(image, SETTINGS).await.unwrap());
         }
         TestDatabase::on(&self.servers[&name].url()).await.unwrap()
+    }
+
+    /// The container of a server that `database_on` has started.
+    pub fn container_of(&self, image: &Image) -> &str {
+        self.servers[&format!("{image:?}")].container()
     }
 
     /// Runs the contenders in turn, three times, and records each one's median. The first is the product.

@@ -13,13 +13,15 @@ mod log;
 mod proxy;
 mod queues;
 mod scale;
+mod sql;
 mod store;
 mod webhooks;
 mod writes;
 
 use harness::{Bench, Size};
 
-const TARGETS: &str = "S1 S2 S3 S4 S5 S6 S7 S8 S9 S10 S11 network shapes events webhooks adopt calls tables soak";
+const TARGETS: &str =
+    "S1 S2 S3 S4 S5 S6 S7 S8 S9 S10 S11 network shapes events webhooks adopt calls tables sql shortcut soak";
 
 #[tokio::main]
 async fn main() {
@@ -43,6 +45,7 @@ async fn main() {
     load::run(&mut bench).await;
     log::run(&mut bench).await;
     webhooks::run(&mut bench).await;
+    sql::run(&mut bench).await;
     calls::run(&mut bench).await;
     bench.print();
 }
