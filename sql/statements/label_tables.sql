@@ -4,6 +4,10 @@ SELECT n.nspname::text AS graph, c.relname::text AS label, c.oid = parent.oid AS
   parent.relname = '_ag_label_edge' AS is_edge,
   EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname = 'age_invalidate_graph_cache')
     AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgname = '_age_cache_invalidate') AS lacks_trigger,
+  EXISTS (
+    SELECT FROM pg_catalog.pg_index x JOIN pg_catalog.pg_opclass class ON class.oid = x.indclass[0]
+    WHERE x.indrelid = c.oid AND class.opcname = 'gin_agtype_ops'
+      AND x.indisvalid AND x.indexprs IS NULL AND x.indpred IS NULL) AS has_match_index,
   ARRAY(
     SELECT i.relname::text FROM pg_catalog.pg_index x JOIN pg_catalog.pg_class i ON i.oid = x.indexrelid
     WHERE x.indrelid = c.oid AND NOT x.indisvalid ORDER BY 1) AS invalid_indexes,

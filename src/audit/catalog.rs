@@ -45,6 +45,8 @@ pub struct LabelStatus {
     pub guard: Guard,
     /// Whether its writes publish change events.
     pub has_change_events: bool,
+    /// Whether it has a GIN index on its properties, such as [`match_index`](crate::Declare::match_index) builds.
+    pub has_match_index: bool,
 }
 
 pub(super) struct CatalogTable {
@@ -55,6 +57,7 @@ pub(super) struct CatalogTable {
     /// One of the two tables that a graph's labels inherit from.
     is_parent: bool,
     is_edge: bool,
+    has_match_index: bool,
     invalid_indexes: Vec<String>,
     agtype_indexes: Vec<String>,
 }
@@ -77,6 +80,7 @@ impl Catalog {
                 lacks_trigger: row.try_get("lacks_trigger")?,
                 is_parent: row.try_get("is_parent")?,
                 is_edge: row.try_get("is_edge")?,
+                has_match_index: row.try_get("has_match_index")?,
                 invalid_indexes: row.try_get("invalid_indexes")?,
                 agtype_indexes: row.try_get("agtype_indexes")?,
             });
@@ -161,6 +165,7 @@ impl CatalogTable {
                 Some(_) => Guard::Guarded,
             },
             has_change_events: declared.is_some_and(|it| it.has_change_events),
+            has_match_index: self.has_match_index,
         }
     }
 

@@ -1,6 +1,5 @@
 //! Checks of a database's setup, which read no entity.
 
-use postgres_types::Type;
 use serde::Serialize;
 
 use super::catalog::Catalog;
@@ -9,6 +8,7 @@ use crate::db::{Call, Session};
 use crate::error::{Cause, Result};
 use crate::schema::declared::Declared;
 use crate::schema::functions::{self, Outdated};
+use crate::schema::rights::{Needs, Purpose};
 use crate::schema::stamp::Owner;
 use crate::schema::{self, Mismatch, Survey, age_release};
 use crate::telemetry::Operation;
@@ -60,11 +60,9 @@ impl Admin {
 }
 
 async fn missing_grants(session: &mut Session<'_>, role: Option<&str>, has_events: bool) -> Result<Option<Finding>> {
-    let call = Call::new(include_str!("../../sql/statements/missing_grants.sql"))
-        .bind(Type::TEXT, role)
-        .bind(Type::BOOL, has_events);
-    let grants: Result<Vec<String>, _> = session.call(&call).await?.0.iter().map(|row| row.try_get(0)).collect();
-    let grants = grants?;
+    let purposes = [Purpose::Write].into_iter().chain(has_events.then_some(Purpose::EmitChanges)).collect();
+    let remedies = Needs { role, purposes, graphs: None }.remedies(session).await?;
+    let grants: Vec<_> = remedies.into_iter().map(|remedy| remedy.statement).collect();
     let message = "the role lacks rights that writers need; have their owner or a superuser grant them";
     let finding = Finding::new(Fault::MissingGrants, message, grants.join("\n"));
     Ok((!grants.is_empty()).then(|| finding.counting(grants.len() as i64, Vec::new())))

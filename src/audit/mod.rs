@@ -8,6 +8,7 @@ mod dangling;
 mod doctor;
 mod duplicates;
 mod finding;
+mod grant;
 mod ids;
 mod mend_rows;
 mod repair;
@@ -22,6 +23,7 @@ pub use adopt::Adopted;
 pub use catalog::{Guard, LabelStatus};
 pub use doctor::Diagnosis;
 pub use finding::{Fault, Finding};
+pub use grant::{Access, Granted};
 pub use repaired::Repaired;
 pub use status::Status;
 
@@ -45,7 +47,7 @@ pub struct Admin {
 }
 
 impl Database {
-    /// Its status, doctor, audits and repairs.
+    /// Its status, doctor, grants, audits and repairs.
     pub fn admin(&self) -> Admin {
         Admin { database: self.clone() }
     }

@@ -24,7 +24,7 @@ pub(crate) async fn begin_alone(db: &Arc<Db>, subject: &str) -> Result<Session<'
     Ok(session)
 }
 
-pub(super) fn lock_ddl(subject: &str) -> Call {
+pub(crate) fn lock_ddl(subject: &str) -> Call {
     Call::new("SELECT pg_advisory_xact_lock(hashtext('graph_once'), hashtext($1))").bind(Type::TEXT, subject)
 }
 

@@ -11,7 +11,7 @@ use super::loaded::check_indexed_to_the_end;
 use super::server::Server;
 use super::stamp::Owner;
 use super::table::LabelTable;
-use super::{fit, functions, short_tries};
+use super::{fit, functions, rights, short_tries};
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::name::{self, quote_identifier, quote_literal};
@@ -190,6 +190,7 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, co
         script.extend(indexes.map(|index| index.create(label, false)));
     }
     session.script(&(script + &functions::for_label(&declared)?)).await?;
+    rights::inherit(&mut session, &table).await?;
     commit_ddl(session).await?;
     Ok(declared)
 }

@@ -13,13 +13,14 @@ pub(crate) mod label;
 mod loaded;
 mod migration;
 pub(crate) mod rebuild;
+pub(crate) mod rights;
 pub(crate) mod sequence;
 mod server;
 pub(crate) mod short_tries;
 pub(crate) mod stamp;
 pub(crate) mod table;
 
-pub(crate) use ddl::{begin_alone, begin_ddl, commit_ddl};
+pub(crate) use ddl::{begin_alone, begin_ddl, commit_ddl, lock_ddl};
 pub(crate) use graph::{find as find_graph, open_graph};
 pub(crate) use label::{Declaration, declare};
 pub use migration::{Migration, migrations};

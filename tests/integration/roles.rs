@@ -1,23 +1,20 @@
-//! Roles with exactly the grants and policies that the guides list.
+//! Roles with exactly what `grant` gives, and the policy that the guide shows.
 
 use std::time::Duration;
 
+use graph_once::audit::Access;
 use graph_once::consumer::{Failure, Start};
 use graph_once::testing::{TestDatabase, drain};
 use graph_once::{Batch, Direction, Error, ErrorKind, Graph, Outcome};
 use serde_json::json;
 
-use crate::support::{World, bare_client, plain_client};
+use crate::support::{World, bare_client, grant, plain_client};
 
-const GUIDES: &str = concat!(
-    include_str!("../../guides/operations.md"),
-    include_str!("../../guides/tables.md"),
-    include_str!("../../guides/log.md")
-);
+const GUIDE: &str = include_str!("../../guides/tables.md");
 
 /// The first SQL block under `heading`, for `role`.
 fn guide_sql(heading: &str, role: &str) -> String {
-    let section = GUIDES.split_once(heading).unwrap().1;
+    let section = GUIDE.split_once(heading).unwrap().1;
     section.split("```").nth(1).unwrap().trim_start_matches("sql").replace(" app;", &format!(" {role};"))
 }
 
@@ -28,7 +25,9 @@ struct Guest {
 }
 
 impl Guest {
+    /// A writer of the world's graph, for which the SQL under `headings` is run too.
     async fn new(world: &World, home: TestDatabase, headings: &[&str]) -> Self {
+        grant(&world.database, home.name(), &[Access::Write("social")]).await;
         let admin = bare_client(world.database.admin_url()).await;
         for heading in headings {
             admin.batch_execute(&guide_sql(heading, home.name())).await.unwrap();
@@ -45,7 +44,7 @@ async fn the_listed_grants_are_enough_to_write_and_not_to_declare() {
     // Declared before the world, so that it is dropped after what it was granted.
     let guest;
     let world = World::new().await;
-    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles"]).await;
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &[]).await;
     let graph = Graph::builder().retention(Duration::ZERO).connect(&guest.url, "social").await.unwrap();
     let (people, knows) =
         (graph.vertex_label("Person", ["email"]).await.unwrap(), graph.edge_label("KNOWS").await.unwrap());
@@ -78,7 +77,7 @@ async fn row_security_hides_a_vertex_from_our_functions_and_from_its_receipts() 
     let mut batch = Batch::new();
     (0..1000).for_each(|number| _ = batch.upsert_vertex(world.people.key(number), json!({})));
     world.graph.write(&batch).await.unwrap();
-    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles", "## Row-level security"]).await;
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Row-level security"]).await;
     let graph = Graph::builder().max_retries(1).connect(&guest.url, "social").await.unwrap();
 
     let mut tx = graph.begin().await.unwrap();
@@ -166,7 +165,8 @@ async fn a_role_that_a_policy_binds_reads_no_hidden_property_through_our_tables(
     drain(&owner.worker("fails", &changes, Start::Beginning, async |_| Err(Failure::give_up("no")))).await.unwrap();
     assert_eq!(world.rows_in("graph_once.dead_letters").await, 5);
 
-    guest = Guest::new(&world, home, &["## Roles", "## Grants"]).await;
+    guest = Guest::new(&world, home, &[]).await;
+    grant(&world.database, guest.home.name(), &[Access::Publish, Access::Consume]).await;
     let admin = bare_client(world.database.admin_url()).await;
     admin.batch_execute(&format!("CREATE SCHEMA own AUTHORIZATION {}", guest.home.name())).await.unwrap();
     let graph = Graph::connect(&guest.url, "social").await.unwrap();
@@ -197,7 +197,7 @@ async fn a_once_receipt_of_the_release_before_replays_for_a_role_with_rights_on_
     let guest;
     let world = World::new().await;
     world.graph.sibling("other").await.unwrap().vertex_label("Person", ["email"]).await.unwrap();
-    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles"]).await;
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &[]).await;
     let graph = Graph::connect(&guest.url, "social").await.unwrap();
     let block = async || graph.once("scope", "r", &(), async |_| Ok::<_, Error>(())).await.unwrap().replayed;
     assert!(!block().await);
@@ -215,7 +215,7 @@ async fn writing_to_what_a_policy_hides_changes_nothing_of_it() {
         owner.upsert_vertex(&boss, json!({"n": n})).await.unwrap();
         owner.upsert_edge(&edge, json!({"n": n})).await.unwrap();
     }
-    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles", "## Row-level security"]).await;
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Row-level security"]).await;
     let graph = Graph::builder().retention(Duration::ZERO).connect(&guest.url, "social").await.unwrap();
     let mut batch = Batch::new();
     batch.delete_vertex(&boss).delete_edge(&edge).delete_vertex(boss.position(100)).delete_edge(edge.position(100));
@@ -249,7 +249,7 @@ async fn a_refused_repeat_behind_a_hidden_endpoint_leaves_the_receipt_to_those_w
     let edge = world.knows.key(&boss, &boss);
     owner.upsert_vertex(&boss, json!({})).await.unwrap();
     owner.upsert_edge_once(&edge, json!({"n": 1})).await.unwrap();
-    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Roles", "## Row-level security"]).await;
+    guest = Guest::new(&world, TestDatabase::new().await.unwrap(), &["## Row-level security"]).await;
     let graph = Graph::connect(&guest.url, "social").await.unwrap();
     assert_eq!(graph.upsert_edge_once(&edge, json!({})).await.unwrap_err().kind(), ErrorKind::MissingEndpoint);
     assert!(owner.upsert_edge_once(&edge, json!({"n": 1})).await.unwrap().replayed);

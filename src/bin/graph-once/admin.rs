@@ -1,12 +1,12 @@
 //! The commands that look after a database and its graphs.
 
-use graph_once::audit::{Finding, Guard, LabelStatus, Repaired};
+use graph_once::audit::{Finding, Guard, Repaired};
 use graph_once::{Database, Swept};
 use serde_json::json;
 
 use crate::arguments::{Adopt, Kind};
-use crate::output::{Exit, Failure, Report, table};
-use crate::subscriptions;
+use crate::output::{Exit, Failure, Report};
+use crate::{labels, subscriptions};
 
 /// `--json` has more.
 const EXAMPLES_SHOWN: usize = 10;
@@ -107,22 +107,11 @@ pub async fn doctor(database: &Database, role: Option<&str>) -> Result<Report, F
 
 pub async fn status(database: &Database) -> Result<Report, Failure> {
     let status = database.admin().status().await?;
-    let mut lines = table(["GRAPH", "LABEL", "HOLDS", "KEY", "GUARD", "EVENTS"], status.labels.iter().map(label_row));
+    let mut lines = labels::describe(&status.labels);
     lines.push(format!("receipts: {}, of which {} have expired", status.receipts, status.expired_receipts));
     lines.push(format!("last sweep: {}", status.last_sweep.as_deref().unwrap_or("never")));
     lines.extend(subscriptions::describe(&status.subscriptions));
     Ok(Report::new(json!(status), lines))
-}
-
-fn label_row(label: &LabelStatus) -> [String; 6] {
-    let holds = match (label.is_edge, label.is_undirected) {
-        (false, _) => "vertices",
-        (true, false) => "edges",
-        (true, true) => "undirected edges",
-    };
-    let (key, guard) = (label.key.join(","), format!("{:?}", label.guard).to_lowercase());
-    let events = if label.has_change_events { "on" } else { "off" };
-    [&label.graph, &label.name, holds, &key, &guard, events].map(String::from)
 }
 
 pub async fn sweep(database: &Database) -> Result<Report, Failure> {

@@ -6,6 +6,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use graph_once::load::ColumnType;
 
 use crate::endpoints::Endpoint;
+use crate::grant::Grant;
+use crate::labels::Label;
 use crate::subscriptions::{DeadLetter, Subscription};
 
 const EXIT_CODES: &str = "\
@@ -38,6 +40,11 @@ pub enum Command {
         #[arg(long)]
         print: bool,
     },
+    /// Declare labels, or list them
+    #[command(subcommand)]
+    Label(Label),
+    /// Grant a role what it needs to write, publish or consume
+    Grant(Grant),
     /// Load CSV, TSV or JSON Lines; running it again gives the same graph
     Load {
         /// The graph, which is made if it is missing

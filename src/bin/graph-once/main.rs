@@ -4,6 +4,8 @@ mod admin;
 mod arguments;
 mod connection;
 mod endpoints;
+mod grant;
+mod labels;
 mod load;
 mod output;
 mod subscriptions;
@@ -30,6 +32,8 @@ async fn run(arguments: Arguments) -> Result<Report, Failure> {
     match arguments.command {
         Command::Migrate { print: true } => Ok(admin::print_migrations()),
         Command::Migrate { print: false } => admin::migrate(&database()?).await,
+        Command::Label(action) => action.run(&database()?).await,
+        Command::Grant(grant) => grant.run(&database()?).await,
         Command::Load { graph, entities } => load::run(&database()?, &graph, *entities).await,
         Command::Adopt(adopt) => output::busy("adopting", admin::adopt(&database()?, adopt)).await,
         Command::Audit { graph } => output::busy("auditing", admin::audit(&database()?, &graph)).await,

@@ -4,21 +4,27 @@ use std::path::Path;
 use std::process::Stdio;
 
 use tokio::process::Command;
+use tokio_postgres::Client;
 
 use super::shell::{Ran, Shell};
 
 const REFERENCE: &str = include_str!("../../../guides/command.md");
 
-/// Runs the `sql` and `console` blocks in order, and holds each command to the output that is shown.
+/// The fenced blocks, each starting with its language.
+pub fn blocks(guide: &str) -> impl Iterator<Item = &str> {
+    guide.split("```").skip(1).step_by(2)
+}
+
+/// Runs the `sql` blocks on `client` and the `console` blocks, in order, and holds each command to the output that is shown.
 ///
 /// A `cat` of a file that is not there yet makes it.
-async fn follow(guide: &str) -> usize {
-    let (shell, mut commands) = (Shell::new().await, 0);
+pub async fn follow(shell: &Shell, client: &Client, guide: &str) {
+    let mut commands = 0;
     let programs = Path::new(env!("CARGO_BIN_EXE_graph-once")).parent().unwrap();
     let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
-    for block in guide.split("```").skip(1).step_by(2) {
+    for block in blocks(guide) {
         if let Some(sql) = block.strip_prefix("sql\n") {
-            shell.execute(sql).await;
+            client.batch_execute(sql).await.unwrap();
         }
         for step in block.strip_prefix("console").unwrap_or("").split("\n$ ").skip(1) {
             let (line, shown) = step.split_once('\n').unwrap_or((step, ""));
@@ -35,13 +41,14 @@ async fn follow(guide: &str) -> usize {
             commands += 1;
         }
     }
-    commands
+    assert_eq!(commands, guide.matches("\n$ ").count());
 }
 
 #[tokio::test]
 async fn the_guides_show_what_their_commands_print() {
     for guide in [include_str!("../../../guides/loading.md"), include_str!("../../../guides/adopting.md"), REFERENCE] {
-        assert_eq!(follow(guide).await, guide.matches("\n$ ").count());
+        let shell = Shell::new().await;
+        follow(&shell, &shell.plain, guide).await;
     }
 }
 

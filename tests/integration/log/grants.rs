@@ -1,8 +1,9 @@
-//! A role with exactly the grants that the guides list.
+//! A role with exactly what `grant` gives, and what the guide to webhooks adds.
 
 use std::time::Duration;
 
 use graph_once::Graph;
+use graph_once::audit::Access;
 use graph_once::consumer::Start;
 use graph_once::log::Published;
 use graph_once::webhook::{Allow, NewEndpoint, Secret};
@@ -10,12 +11,7 @@ use serde_json::json;
 
 use super::changes::emit_changes;
 use super::{caught_up, publish, read, with_topic};
-use crate::support::{World, bare_client};
-
-/// The paragraphs of a guide's first SQL block.
-fn grants(guide: &str) -> Vec<&str> {
-    guide.split_once("```sql").unwrap().1.split("```").next().unwrap().split("\n\n").collect()
-}
+use crate::support::{World, bare_client, grant};
 
 #[tokio::test]
 async fn the_listed_grants_are_enough_and_a_publisher_reads_no_payload() {
@@ -23,11 +19,8 @@ async fn the_listed_grants_are_enough_and_a_publisher_reads_no_payload() {
     let (graph, role, admin) = (&world.graph, world.database.name(), bare_client(world.database.admin_url()).await);
     emit_changes(graph).await;
     admin.batch_execute(&format!("REASSIGN OWNED BY {role} TO current_user")).await.unwrap();
-    let grant = async |sql: &str| admin.batch_execute(&sql.replace(" app;", &format!(" {role};"))).await.unwrap();
-    let log = grants(include_str!("../../../guides/log.md"));
 
-    grant(&grants(include_str!("../../../guides/operations.md")).concat()).await;
-    grant(log[0]).await;
+    grant(&world.database, role, &[Access::Write("social"), Access::Publish]).await;
     assert_eq!(graph.topic("events").await.unwrap(), topic);
     graph.upsert_vertex(world.people.key("ada"), json!({})).await.unwrap();
     publish(graph, &topic, 0..2).await;
@@ -35,13 +28,14 @@ async fn the_listed_grants_are_enough_and_a_publisher_reads_no_payload() {
     assert_eq!(graph.sweep().await.unwrap().messages, 2);
     world.plain.query("SELECT payload FROM graph_once.messages", &[]).await.unwrap_err();
 
-    grant(log[1]).await;
+    grant(&world.database, role, &[Access::Consume]).await;
     let changes = graph.change_topic().await.unwrap();
     assert_eq!(read(graph, &changes).await.len(), 1);
-    grant(log[2]).await;
     assert!(graph.transact(async |tx| tx.advance_cursor("stream", 1).await).await.unwrap().moved);
 
-    grant(&grants(include_str!("../../../guides/webhooks.md")).concat()).await;
+    let for_webhooks = include_str!("../../../guides/webhooks.md").split_once("```sql").unwrap().1;
+    let for_webhooks = for_webhooks.split_once("```").unwrap().0;
+    admin.batch_execute(&for_webhooks.replace(" app;", &format!(" {role};"))).await.unwrap();
     let url = crate::webhook::serve(axum::Router::new().fallback(async || ())).await;
     let webhooks = graph.webhooks().allow(Allow::LOCAL);
     webhooks.add(NewEndpoint::new("hook", &url, [changes], Start::Beginning)).await.unwrap();

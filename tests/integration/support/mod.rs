@@ -9,8 +9,9 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use graph_once::audit::Access;
 use graph_once::testing::TestDatabase;
-use graph_once::{Agtype, EdgeLabel, Graph, GraphBuilder, Isolation, VertexLabel, Writer};
+use graph_once::{Agtype, Database, EdgeLabel, Graph, GraphBuilder, Isolation, VertexLabel, Writer};
 use serde_json::Value;
 use tokio::sync::Barrier;
 use tokio_postgres::{Client, NoTls};
@@ -90,6 +91,12 @@ impl World {
         let blocked = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
         eventually("writers to block", async || self.rows_in(blocked).await >= count).await;
     }
+}
+
+/// Grants as a superuser, who leaves nothing to others.
+pub async fn grant(database: &TestDatabase, role: &str, access: &[Access<'_>]) {
+    let granted = Database::new(database.admin_url()).unwrap().admin().grant(role, access).await.unwrap();
+    assert!(granted.remaining.is_empty(), "{granted:?}");
 }
 
 pub async fn bare_client(url: &str) -> Client {
