@@ -3,6 +3,7 @@
 mod bad_input;
 mod batches;
 mod cancellation;
+mod clients;
 mod command;
 mod connecting;
 mod contention;

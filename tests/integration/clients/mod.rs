@@ -1,0 +1,4 @@
+//! Clients in other languages and on other drivers.
+
+mod python;
+mod racing;
