@@ -6,7 +6,7 @@ WITH listed (purposes, relations, privileges, columns) AS (VALUES
     '{SELECT}'::text[], NULL::text[]),
   ('{write}', '{claims}', '{SELECT, INSERT, UPDATE}', NULL),
   ('{write}', '{receipts}', '{SELECT, INSERT, UPDATE, DELETE}', NULL),
-  ('{write}', '{sweeps}', '{SELECT, UPDATE}', NULL),
+  ('{write, publish, consume}', '{sweeps}', '{SELECT, UPDATE}', NULL),
   ('{advance_cursors}', '{stream_cursors}', '{SELECT, INSERT, UPDATE, DELETE}', NULL),
   ('{emit_changes, publish, consume}', '{topics, partitions}', '{SELECT}', NULL),
   ('{emit_changes, publish}', '{messages, arrivals}', '{INSERT}', NULL),

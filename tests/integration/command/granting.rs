@@ -75,13 +75,15 @@ async fn a_writer_gets_later_labels_and_later_events_of_its_own_graph_only() {
 }
 
 #[tokio::test]
-async fn a_publisher_makes_its_topic_and_can_do_nothing_else() {
+async fn a_publisher_makes_its_topic_and_can_neither_read_nor_write() {
     let setup = Setup::new().await;
     setup.grant("--publish").await;
     for _ in 0..2 {
         assert!(setup.may("SELECT graph_once.publish('orders', 'order-7', 'placed', '{}')").await);
     }
-    Database::new(&setup.guest_url).unwrap().topic("news").await.unwrap();
+    let database = Database::new(&setup.guest_url).unwrap();
+    database.topic("news").await.unwrap();
+    database.sweep().await.unwrap();
     assert_eq!(setup.shell.rows_in("graph_once.messages").await, 1);
     assert!(!setup.may("SELECT payload FROM graph_once.messages").await);
     assert!(!setup.may_write("social", "Town").await);
@@ -93,9 +95,11 @@ async fn a_consumer_reads_and_can_neither_publish_nor_write() {
     setup.grant("--consume").await;
     let graph = Graph::connect(&setup.guest_url, "social").await.unwrap();
     let orders = graph.topic("orders").await.unwrap();
-    setup.shell.execute("SELECT graph_once.publish('orders', 'order-7', 'placed', '{}')").await;
+    let publish = r#"SELECT graph_once.publish('orders', 'order-7', 'placed', '{}', options => '{"retention": 0}')"#;
+    setup.shell.execute(publish).await;
     drain(&graph.worker("reads", &orders, Start::Beginning, async |_| Ok(()))).await.unwrap();
     assert_eq!(setup.shell.rows_in("graph_once.cursors WHERE position = 1").await, 1);
+    assert_eq!(graph.sweep().await.unwrap().messages, 1);
     assert!(!setup.may("SELECT graph_once.publish('orders', 'order-7', 'paid', '{}')").await);
     assert!(!setup.may_write("social", "Town").await);
 }
