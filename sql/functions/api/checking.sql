@@ -71,6 +71,15 @@ BEGIN
   RETURN props || key;
 END $$;
 
+-- A call's `_once` form has the request where its plain form has the options.
+CREATE OR REPLACE FUNCTION graph_once.check_request(request text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+  IF starts_with(request, '{') AND (request = '{}' OR graph_once.option_types(false, true) ? split_part(request, '"', 2)) THEN
+    PERFORM graph_once.refuse_input('the request id looks like options: pass those by name, as options => ...');
+  END IF;
+  RETURN graph_once.check_id('a request id', request);
+END $$;
+
 -- An upsert's `props` have its key. A delete has none.
 CREATE OR REPLACE FUNCTION graph_once.check_write(target graph_once.named_key, props jsonb,
   is_once boolean, request text, options jsonb)
@@ -97,7 +106,7 @@ BEGIN
     PERFORM graph_once.refuse_input('a _once delete needs a request id');
   ELSIF is_once THEN
     write.receipt := CASE WHEN request IS NULL THEN (target.key).claim
-      ELSE graph_once.request_receipt((target.key).claim, graph_once.check_id('a request id', request)) END;
+      ELSE graph_once.request_receipt((target.key).claim, graph_once.check_request(request)) END;
     write.fingerprint := graph_once.fingerprint_of(write, props, on_create);
   ELSIF request IS NOT NULL THEN
     PERFORM graph_once.refuse_input('this call keeps no receipt, so its request id would do nothing: use its _once form');

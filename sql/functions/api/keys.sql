@@ -1,5 +1,13 @@
 -- From a label's name and a key in jsonb to the key that the write path takes.
 
+CREATE OR REPLACE FUNCTION graph_once.check_graph(graph_name text) RETURNS void LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM graph_once.live_graphs WHERE name = graph_name) THEN
+    RAISE SQLSTATE 'GO105' USING MESSAGE = format('there is no graph %L that graph-once knows', graph_name),
+      HINT = '`graph-once status` shows the graphs, and `graph-once label add` makes one.';
+  END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION graph_once.find_label(graph_name text, label_name text, is_edge boolean) RETURNS graph_once.labels
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -9,6 +17,7 @@ BEGIN
   WHERE g.name = graph_name AND l.name = label_name
     AND to_regclass(graph_once.graph_function(graph_name, l.id::text)) IS NOT NULL;  -- its marker
   IF NOT FOUND THEN
+    PERFORM graph_once.check_graph(graph_name);
     RAISE SQLSTATE 'GO105' USING MESSAGE = format('the graph %L has no declared label %L', graph_name, label_name),
       HINT = '`graph-once label list` shows the labels, and `graph-once label add` declares one.';
   ELSIF is_edge = (declared.shape = 'vertex') THEN
@@ -79,7 +88,7 @@ RETURNS graph_once.named_key LANGUAGE plpgsql STABLE AS $$
 DECLARE
   start_key graph_once.key := (graph_once.name_vertex(start_label, start_source)).key;
   end_key graph_once.key := (graph_once.name_vertex(end_label, end_source)).key;
-  key text := graph_once.read_key(declared, source);
+  key text := graph_once.read_key(declared, coalesce(source, '{}'));
   claim uuid := graph_once.edge_claim(declared.id, declared.shape, start_key.claim, end_key.claim, key);
   is_reversed boolean := declared.shape = 'undirected edge'
     AND NOT graph_once.is_lower(start_label.name, start_key.text, end_label.name, end_key.text);

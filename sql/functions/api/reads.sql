@@ -55,7 +55,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.edge(graph text, label text,
-  start_label text, start_key jsonb, end_label text, end_key jsonb, key jsonb DEFAULT '{}')
+  start_label text, start_key jsonb, end_label text, end_key jsonb, key jsonb DEFAULT NULL)
 RETURNS TABLE (id bigint, start_id bigint, end_id bigint, version bigint, properties jsonb) LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN QUERY SELECT e.id, e.start_id, e.end_id, e.version, e.properties

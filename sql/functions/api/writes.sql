@@ -93,7 +93,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_edge(graph text, label text,
-  start_label text, start_key jsonb, end_label text, end_key jsonb, key jsonb DEFAULT '{}', options jsonb DEFAULT NULL)
+  start_label text, start_key jsonb, end_label text, end_key jsonb, key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
   RETURN graph_once.run_write(graph, graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
@@ -101,8 +101,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_edge_once(graph text, label text,
-  start_label text, start_key jsonb, end_label text, end_key jsonb, key jsonb DEFAULT '{}',
-  request text DEFAULT NULL, options jsonb DEFAULT NULL)
+  start_label text, start_key jsonb, end_label text, end_key jsonb,
+  request text, key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
   RETURN graph_once.run_write(graph, graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
@@ -112,9 +112,8 @@ END $$;
 -- Makes every connection forget the variable-length paths that AGE 1.8 has cached. For after a commit.
 CREATE OR REPLACE FUNCTION graph_once.refresh_paths(graph text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  IF NOT EXISTS (SELECT FROM graph_once.live_graphs g WHERE g.name = graph) THEN
-    RAISE SQLSTATE 'GO105' USING MESSAGE = format('there is no graph %L with declared labels', graph);
-  ELSIF graph_once.has_age('{1, 8}') THEN
+  PERFORM graph_once.check_graph(graph);
+  IF graph_once.has_age('{1, 8}') THEN
     EXECUTE 'SELECT ' || graph_once.graph_function(graph, 'refresh') || '()';
   END IF;
 END $$;

@@ -15,7 +15,7 @@ async fn bad_arguments_are_refused_by_name() {
     };
     for (call, expected) in [
         ("upsert_vertex('social', 'Persno', '{}')".into(), "GO105 the graph 'social' has no declared label 'Persno'"),
-        ("upsert_vertex(NULL, NULL, '{}')".into(), "GO105 the graph NULL has no"),
+        ("upsert_vertex(NULL, NULL, '{}')".into(), "GO105 there is no graph NULL"),
         ("upsert_vertex('social', 'KNOWS', '{}')".into(), "GO100 KNOWS is declared as edge"),
         ("upsert_vertex('social', 'Person', NULL)".into(), "GO100 the props must be a JSON object"),
         (r#"upsert_vertex('social', 'Person', '"SECRET"')"#.into(), "GO100 the props must be a JSON object"),
@@ -50,6 +50,7 @@ async fn bad_arguments_are_refused_by_name() {
             "upsert_edge('social', 'KNOWS', 'Person', '1', 'Person', '2')".into(),
             "GO102 the start of this KNOWS edge, a Person,",
         ),
+        (r#"upsert_vertex_once('social', 'Person', '{"email": 1}', '{"replace": true}')"#.into(), "looks like options"),
         ("write('social', '{}')".into(), "GO100 the writes must be a JSON list"),
         (batch("7"), r#"GO100 write 1 of the batch: its "op" must be"#),
         (batch(r#"{"op": "delete_vertex", "label": "Persno", "key": 1}"#), "GO105 write 1 of the batch: "),

@@ -120,6 +120,7 @@ async fn assert_carries_on(database: &TestDatabase) {
     let swept = graph.sweep().await.unwrap();
     assert_eq!((swept.receipts, swept.claims, swept.messages), (0, 0, 0));
     assert_receipts_replay(&graph).await;
+    assert_receipts_replay_from_sql(database).await;
     assert_writes_carry_on(&graph).await;
     assert_positions_and_events_carry_on(&graph).await;
     assert_log_carries_on(&graph).await;
@@ -173,6 +174,34 @@ async fn assert_receipts_replay(graph: &Graph) {
     assert_eq!((charge.replayed, charge.value), (true, json!({"charged": 250})));
     let reused = graph.upsert_vertex_once(bob.request("move"), json!({"city": "Oslo"})).await;
     assert_eq!(reused.unwrap_err().kind(), ErrorKind::KeyReused);
+}
+
+async fn assert_receipts_replay_from_sql(database: &TestDatabase) {
+    let client = bare_client(database.url()).await;
+    let ends = r#"'Person', '"ada"', 'Person', '"bob"'"#;
+    for (call, expected) in [
+        (
+            r#"upsert_vertex_once('social', 'Person', '{"email": "ada", "name": "Ada", "lat": 0.30000000000000004}')"#
+                .into(),
+            json!([id(3, 1), "created", 1, {"email": "ada", "name": "Ada", "lat": 0.1 + 0.2}]),
+        ),
+        (
+            r#"upsert_vertex_once('social', 'Person', '{"email": "bob", "city": "Paris"}', 'move')"#.into(),
+            json!([id(3, 2), "updated", 2, {"email": "bob", "name": "Bob", "city": "Paris"}]),
+        ),
+        (r#"delete_vertex_once('social', 'Person', '"cy"', 'leave')"#.into(), json!([id(3, 3), "deleted", 2, {}])),
+        (
+            format!(r#"upsert_edge_once('social', 'NEAR', {ends}, '{{"km": 3}}')"#),
+            json!([id(5, 1), "created", 1, {"km": 3}]),
+        ),
+        (format!("delete_edge_once('social', 'PAID', {ends}, 'refund', '18')"), json!([id(6, 2), "deleted", 2, {}])),
+    ] {
+        let sql = format!(
+            "SELECT json_build_array(id, outcome, version, properties)::text FROM graph_once.{call} WHERE replayed"
+        );
+        let answer: String = client.query_one(&sql, &[]).await.unwrap().get(0);
+        assert_eq!(serde_json::from_str::<Value>(&answer).unwrap(), expected, "{call}");
+    }
 }
 
 async fn assert_writes_carry_on(graph: &Graph) {
