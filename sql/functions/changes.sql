@@ -10,7 +10,8 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.name_entity(declared graph_once.labels, id ag_catalog.graphid, key text)
 RETURNS graph_once.named_entity LANGUAGE sql STABLE AS $$
   SELECT CASE WHEN key IS NOT NULL THEN
-    ROW(declared.name, graph_once.to_bigint(id), declared.key_names, graph_once.key_values(key))::graph_once.named_entity END
+    ROW(declared.name, graph_once.to_bigint(id), declared.key_names,
+      graph_once.key_values(key))::graph_once.named_entity END
 $$;
 
 -- Publishes changes to one label, in order.
@@ -19,7 +20,8 @@ SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
   at timestamptz := clock_timestamp();
-  -- Versions start again, so they make no id. This is the time, which keeps the index compact, and 48 random bits.
+  -- Versions start again, so they make no id.
+  -- This is the time, which keeps the index compact, and 48 random bits.
   stem bytea := substring(timestamptz_send(at) FROM 2 FOR 6) || substring(uuid_send(gen_random_uuid()) FOR 6);
   own graph_once.labels := graph_once.declaration(changes[1].label);
   start_label graph_once.labels;
@@ -45,7 +47,8 @@ BEGIN
       ROW(graph_once.name_entity(own, change.id, change.key),
         graph_once.name_entity(start_label, change.start_id, change.start_key),
         graph_once.name_entity(end_label, change.end_id, change.end_key),
-        change.version, coalesce(graph_once.full_size(change.before), 0) + coalesce(graph_once.full_size(change.after), 0)),
+        change.version, coalesce(graph_once.full_size(change.before),
+          0) + coalesce(graph_once.full_size(change.after), 0)),
       change.before, change.after)::graph_once.messages;
   END LOOP;
   INSERT INTO graph_once.messages SELECT (event).* FROM (SELECT unnest(events) AS event) listed;
@@ -61,7 +64,8 @@ AS $$
 BEGIN
   RETURN ARRAY(
     WITH keyed AS MATERIALIZED (
-      SELECT id, before, after, start_id, end_id, graph_once.key_text(before, declared.key_names) AS key FROM unnest(changes)
+      SELECT id, before, after, start_id, end_id, graph_once.key_text(before, declared.key_names) AS key
+      FROM unnest(changes)
     ), endpoints AS MATERIALIZED (
       SELECT * FROM graph_once.vertex_claims(declared.graph,
         ARRAY(SELECT DISTINCT unnest(ARRAY[start_id, end_id]) FROM keyed WHERE start_id IS NOT NULL))
@@ -76,10 +80,13 @@ BEGIN
     WHERE c.key IS NOT NULL AND (declared.shape = 'vertex' OR (a.id IS NOT NULL AND b.id IS NOT NULL)));
 END $$;
 
--- Gives versions and events to named changes that no write made: a repair's, and those to a deleted vertex's edges.
+-- Gives versions and events to named changes that no write made: a repair's, and those to a deleted
+-- vertex's edges.
 -- `expiry` is for the claims of entities that are gone.
-CREATE OR REPLACE FUNCTION graph_once.count_changes(declared graph_once.labels, changes graph_once.change[], expiry timestamptz)
-RETURNS void LANGUAGE plpgsql SET enable_nestloop = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+CREATE OR REPLACE FUNCTION graph_once.count_changes(
+  declared graph_once.labels, changes graph_once.change[], expiry timestamptz)
+RETURNS void LANGUAGE plpgsql SET enable_nestloop = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
 DECLARE
   events graph_once.change[];
 BEGIN
@@ -89,14 +96,16 @@ BEGIN
     SELECT claim, label, graph_once.version_after(0, true, count(*)), expiry
     FROM unnest(changes) GROUP BY label, claim ORDER BY label, claim
     ON CONFLICT (key) DO UPDATE SET
-      version = graph_once.version_after(c.version, true, excluded.version - graph_once.version_after(0, true, 0)),
+      version = graph_once.version_after(c.version, true,
+        excluded.version - graph_once.version_after(0, true, 0)),
       expires_at = CASE WHEN c.source_position IS NULL THEN expiry END, is_stub = false
     RETURNING c.key, c.version
   ), listed AS (
     SELECT *, row_number() OVER (PARTITION BY claim ORDER BY id DESC) - 1 AS later FROM unnest(changes)
   )
   SELECT array_agg(ROW(m.label, m.claim, m.key, m.id, counted.version - m.later, m.before, m.after,
-    m.start_id, m.start_label, m.start_key, m.end_id, m.end_label, m.end_key)::graph_once.change ORDER BY m.id)
+    m.start_id, m.start_label, m.start_key, m.end_id, m.end_label, m.end_key)::graph_once.change
+      ORDER BY m.id)
   INTO events FROM listed m JOIN counted ON counted.key = m.claim WHERE declared.change_events;
   IF events IS NOT NULL THEN
     PERFORM graph_once.emit_changes(events);

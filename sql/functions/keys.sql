@@ -7,11 +7,13 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT encode(substring(sha256(bytes) FOR 16), 'hex
 CREATE OR REPLACE FUNCTION graph_once.vertex_claim(label integer, key text) RETURNS uuid
 LANGUAGE sql STABLE AS $$ SELECT graph_once.digest(int4send(label) || convert_to(key, 'UTF8')) $$;
 
-CREATE OR REPLACE FUNCTION graph_once.edge_claim(label integer, shape text, start_claim uuid, end_claim uuid, key text) RETURNS uuid
-LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.edge_claim(
+  label integer, shape text, start_claim uuid, end_claim uuid, key text)
+RETURNS uuid LANGUAGE sql STABLE AS $$
   SELECT graph_once.digest(int4send(label)
     || CASE WHEN shape = 'undirected edge' AND end_claim < start_claim
-         THEN uuid_send(end_claim) || uuid_send(start_claim) ELSE uuid_send(start_claim) || uuid_send(end_claim) END
+         THEN uuid_send(end_claim) || uuid_send(start_claim)
+           ELSE uuid_send(start_claim) || uuid_send(end_claim) END
     || convert_to(key, 'UTF8'))
 $$;
 

@@ -30,5 +30,6 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.binds_any(labels integer[]) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN EXISTS (SELECT FROM (SELECT DISTINCT unnest(labels)) wanted (id) WHERE row_security_active(graph_once.table_of(id)));
+  RETURN EXISTS (SELECT FROM (SELECT DISTINCT unnest(labels)) wanted (id)
+    WHERE row_security_active(graph_once.table_of(id)));
 END $$;

@@ -4,12 +4,14 @@
 CREATE OR REPLACE FUNCTION graph_once.locks_before(a graph_once.key, b graph_once.key) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT (a.label, a.claim) < (b.label, b.claim) $$;
 
-CREATE OR REPLACE FUNCTION graph_once.endpoint_mode(create_endpoints boolean) RETURNS graph_once.claim_mode LANGUAGE sql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.endpoint_mode(create_endpoints boolean)
+RETURNS graph_once.claim_mode LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN create_endpoints THEN 'endpoint_or_stub'::graph_once.claim_mode ELSE 'endpoint' END
 $$;
 
 -- Locks a claim, making it if it is missing. Says whether it was an `endpoint_or_stub` that guards nothing.
-CREATE OR REPLACE FUNCTION graph_once.lock_claim(claim uuid, label_id integer, mode graph_once.claim_mode, retention interval)
+CREATE OR REPLACE FUNCTION graph_once.lock_claim(
+  claim uuid, label_id integer, mode graph_once.claim_mode, retention interval)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   is_idle boolean;
@@ -40,21 +42,24 @@ BEGIN
 END $$;
 
 -- The same for several, in the order given.
-CREATE OR REPLACE FUNCTION graph_once.lock_claims(claims uuid[], labels integer[], modes graph_once.claim_mode[], retention interval)
+CREATE OR REPLACE FUNCTION graph_once.lock_claims(
+  claims uuid[], labels integer[], modes graph_once.claim_mode[], retention interval)
 RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   first_unusual integer := 1;
   met_idle boolean := false;
 BEGIN
   IF 'upsert' > ANY (modes) AND NOT graph_once.is_queue_empty() THEN
-    PERFORM graph_once.give_way(ARRAY(SELECT claims[n] FROM generate_subscripts(claims, 1) n WHERE modes[n] < 'upsert'));
+    PERFORM graph_once.give_way(
+      ARRAY(SELECT claims[n] FROM generate_subscripts(claims, 1) n WHERE modes[n] < 'upsert'));
   END IF;
 
   -- Endpoints mostly have claims in use. Stopping at the first that has not keeps the order.
   IF 'upsert' > ALL (modes) THEN
     SELECT n INTO first_unusual FROM (SELECT generate_subscripts(claims, 1) n) wanted
     WHERE (
-      SELECT modes[n] = 'endpoint' OR c.expires_at IS NULL FROM graph_once.claims c WHERE c.key = claims[n] FOR KEY SHARE
+      SELECT modes[n] = 'endpoint' OR c.expires_at IS NULL FROM graph_once.claims c
+      WHERE c.key = claims[n] FOR KEY SHARE
     ) IS NOT TRUE LIMIT 1;
     IF NOT FOUND THEN RETURN false; END IF;
   END IF;
@@ -65,7 +70,8 @@ BEGIN
   RETURN met_idle;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.lock_vertices(vertices graph_once.key[], mode graph_once.claim_mode, retention interval)
+CREATE OR REPLACE FUNCTION graph_once.lock_vertices(
+  vertices graph_once.key[], mode graph_once.claim_mode, retention interval)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   claims uuid[];
@@ -79,8 +85,8 @@ BEGIN
 END $$;
 
 -- For a client that takes claims ahead of the statements that need them.
-CREATE OR REPLACE FUNCTION graph_once.lock_ahead(claims uuid[], labels integer[], modes graph_once.claim_mode[],
-  wait_ms integer, retention_ms bigint)
+CREATE OR REPLACE FUNCTION graph_once.lock_ahead(
+  claims uuid[], labels integer[], modes graph_once.claim_mode[], wait_ms integer, retention_ms bigint)
 RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);

@@ -28,21 +28,24 @@ BEGIN
   IF taken.size IS NULL THEN RETURN false; END IF;
 
   WITH moved AS (
-    UPDATE graph_once.partitions SET head = head + taken.size, awaited_until = NULL WHERE id = part RETURNING head)
+    UPDATE graph_once.partitions SET head = head + taken.size, awaited_until = NULL
+    WHERE id = part RETURNING head)
   INSERT INTO graph_once.runs (partition, last_position, keys, published_at, expires_at)
   SELECT part, head, taken.keys, taken.published_at, taken.expires_at FROM moved;
   RETURN taken.size >= 1000;
 END $$;
 
 -- The keys of the messages that follow a position.
-CREATE OR REPLACE FUNCTION graph_once.keys_after(part integer, after bigint, wanted integer) RETURNS uuid[] LANGUAGE plpgsql STABLE
+CREATE OR REPLACE FUNCTION graph_once.keys_after(part integer, after bigint, wanted integer)
+RETURNS uuid[] LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off
 AS $$
 DECLARE
   run record;
   keys uuid[] := '{}';
 BEGIN
-  FOR run IN SELECT * FROM graph_once.runs WHERE partition = part AND last_position > after ORDER BY last_position LOOP
+  FOR run IN SELECT * FROM graph_once.runs WHERE partition = part AND last_position > after
+    ORDER BY last_position LOOP
     keys := keys || run.keys[greatest(1, cardinality(run.keys) - (run.last_position - after) + 1):];
     EXIT WHEN cardinality(keys) >= wanted;
   END LOOP;
@@ -59,11 +62,13 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Removes about one batch of the messages that have expired and that every cursor has passed.
-CREATE OR REPLACE FUNCTION graph_once.trim_partition(part integer, batch integer, OUT messages bigint, OUT has_more boolean)
+CREATE OR REPLACE FUNCTION graph_once.trim_partition(
+  part integer, batch integer, OUT messages bigint, OUT has_more boolean)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
 AS $$
 DECLARE
-  keep interval := (SELECT retention FROM graph_once.topics WHERE id = (SELECT topic FROM graph_once.partitions WHERE id = part));
+  keep interval := (SELECT retention FROM graph_once.topics
+    WHERE id = (SELECT topic FROM graph_once.partitions WHERE id = part));
   passed bigint;
   last bigint;
   run record;
@@ -73,7 +78,8 @@ BEGIN
   passed := (SELECT min(position) FROM graph_once.cursors WHERE partition = part);
   messages := 0;
   FOR run IN SELECT * FROM graph_once.runs WHERE partition = part ORDER BY last_position LOOP
-    EXIT WHEN messages >= batch OR run.last_position > passed OR greatest(run.expires_at, run.published_at + keep) >= now();
+    EXIT WHEN messages >= batch OR run.last_position > passed
+      OR greatest(run.expires_at, run.published_at + keep) >= now();
     DELETE FROM graph_once.messages WHERE key = ANY (run.keys);
     messages := messages + cardinality(run.keys);
     last := run.last_position;
@@ -86,14 +92,16 @@ BEGIN
 END $$;
 
 -- Moves an outside stream's cursor forward, and gives where it was. It stays locked even if it did not move.
-CREATE OR REPLACE FUNCTION graph_once.advance_stream(graph_id uuid, stream_name text, reached bigint, wait_ms integer) RETURNS bigint
-LANGUAGE plpgsql SET lock_timeout = '30s' SET enable_seqscan = off AS $$
+CREATE OR REPLACE FUNCTION graph_once.advance_stream(
+  graph_id uuid, stream_name text, reached bigint, wait_ms integer)
+RETURNS bigint LANGUAGE plpgsql SET lock_timeout = '30s' SET enable_seqscan = off AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
   previous bigint;
 BEGIN
   LOOP  -- again if a rival made the cursor between the two statements
-    SELECT position INTO previous FROM graph_once.stream_cursors WHERE graph = graph_id AND stream = stream_name FOR UPDATE;
+    SELECT position INTO previous FROM graph_once.stream_cursors
+    WHERE graph = graph_id AND stream = stream_name FOR UPDATE;
     EXIT WHEN FOUND;
     INSERT INTO graph_once.stream_cursors VALUES (graph_id, stream_name, reached) ON CONFLICT DO NOTHING;
     EXIT WHEN FOUND;

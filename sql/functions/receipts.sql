@@ -1,16 +1,19 @@
 -- Who may read a receipt. It must show no property that a row policy or a missing right hides.
 -- What a policy calls has a fixed search path, or a role could put its own functions in place of Postgres's.
 
--- Whether the caller may read every label of the graph, and no policy binds it in any. A receipt of release 0.1 names no graph.
+-- Whether the caller may read every label of the graph, and no policy binds it in any.
+-- A receipt of release 0.1 names no graph.
 CREATE OR REPLACE FUNCTION graph_once.sees_all_of(graph_id uuid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
   RETURN NOT EXISTS (
     SELECT FROM graph_once.graphs g
     JOIN pg_namespace n ON n.nspname = g.name::name
-    JOIN pg_class parent ON parent.relnamespace = n.oid AND parent.relname IN ('_ag_label_vertex', '_ag_label_edge')
+    JOIN pg_class parent ON parent.relnamespace = n.oid
+      AND parent.relname IN ('_ag_label_vertex', '_ag_label_edge')
     JOIN pg_inherits i ON i.inhparent = parent.oid
-    WHERE row_security_active(i.inhrelid) OR (g.id = graph_id AND NOT has_table_privilege(i.inhrelid, 'SELECT')));
+    WHERE row_security_active(i.inhrelid)
+      OR (g.id = graph_id AND NOT has_table_privilege(i.inhrelid, 'SELECT')));
 END $$;
 
 -- Null if the entity is hidden or gone. The label's own policy runs on the caller's search path.
@@ -25,7 +28,8 @@ DECLARE
   stored graph_once.stored_row;
 BEGIN
   IF graph IS NULL THEN RETURN NULL; END IF;
-  plan := graph_once.plan_rows_by_id(graph_once.open_label(graph, label_id, will_write => false), '{id}', ids);
+  plan := graph_once.plan_rows_by_id(graph_once.open_label(graph, label_id, will_write => false), '{id}',
+    ids);
   PERFORM set_config('search_path', caller_path, true);
   EXECUTE plan.query INTO stored USING ids, plan.row_ids;
   RETURN stored.properties;
@@ -39,7 +43,8 @@ DECLARE
   label_table regclass;
   properties ag_catalog.agtype;
 BEGIN
-  -- A `once` block's value may come from anything that its role could see. One that is under way has none yet.
+  -- A `once` block's value may come from anything that its role could see.
+  -- One that is under way has none yet.
   IF receipt.label IS NULL THEN
     RETURN receipt.response IS NULL OR is_own OR graph_once.sees_all_of(receipt.graph);
   END IF;
@@ -73,7 +78,8 @@ $$;
 -- Removes the receipts that held while these keys' entities existed, also those that the caller may not read.
 CREATE OR REPLACE FUNCTION graph_once.forget_hidden_receipts(claims uuid[]) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
-  DELETE FROM graph_once.receipts WHERE key = ANY (claims) AND expires_at IS NULL AND graph_once.is_caller_a_writer()
+  DELETE FROM graph_once.receipts
+    WHERE key = ANY (claims) AND expires_at IS NULL AND graph_once.is_caller_a_writer()
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.has_receipts(keys uuid[]) RETURNS boolean

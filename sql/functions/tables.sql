@@ -16,14 +16,16 @@ BEGIN
     SELECT CASE
       WHEN c.relhasrules OR EXISTS (
         SELECT FROM pg_trigger t
-        WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND t.tgenabled <> 'D' AND t.tgname <> '_age_cache_invalidate')
+        WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND t.tgenabled <> 'D'
+          AND t.tgname <> '_age_cache_invalidate')
         OR EXISTS (
           SELECT FROM pg_index x
           WHERE x.indrelid = c.oid AND (x.indisunique OR x.indisexclusion) AND x.indkey[0] <> 1  -- not on `id`
             AND (SELECT relname FROM pg_class WHERE oid = x.indexrelid) NOT LIKE 'graph_once:%')
         OR EXISTS (
           SELECT FROM pg_trigger t
-          WHERE t.tgrelid = c.oid AND (SELECT relnamespace FROM pg_class WHERE oid = t.tgconstrrelid) = c.relnamespace)
+          WHERE t.tgrelid = c.oid AND (SELECT relnamespace FROM pg_class
+            WHERE oid = t.tgconstrrelid) = c.relnamespace)
       THEN 'ordered'::graph_once.table_kind
       WHEN c.relrowsecurity OR c.relchecks > 0
         -- Foreign keys to and from it, and deferrable constraints.
@@ -37,7 +39,8 @@ BEGIN
             AND (SELECT relname FROM pg_class WHERE oid = x.indexrelid) NOT LIKE 'graph_once:%')
         OR (EXISTS (SELECT FROM pg_publication) AND EXISTS (
           SELECT FROM pg_publication_tables p
-          WHERE p.tablename = c.relname AND p.schemaname = (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace)))
+          WHERE p.tablename = c.relname
+            AND p.schemaname = (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace)))
       THEN 'customized'
       ELSE 'plain' END
     FROM pg_class c WHERE c.oid = label_table);
@@ -51,22 +54,25 @@ BEGIN
   RETURN graph_once.kind_of(label_table);
 END $$;
 
--- Whether a write to it can lead to others: by a trigger, a rule, or a foreign key and the triggers behind that.
+-- Whether a write to it can lead to others: by a trigger, a rule, or a foreign key and the triggers
+-- behind that.
 CREATE OR REPLACE FUNCTION graph_once.sets_off_writes(label_table regclass) RETURNS boolean
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
   RETURN (SELECT c.relhasrules FROM pg_catalog.pg_class c WHERE c.oid = label_table)
-    OR EXISTS (SELECT FROM pg_catalog.pg_trigger t WHERE t.tgrelid = label_table AND t.tgname <> '_age_cache_invalidate');
+    OR EXISTS (SELECT FROM pg_catalog.pg_trigger t
+      WHERE t.tgrelid = label_table AND t.tgname <> '_age_cache_invalidate');
 END $$;
 
--- A transaction that callers share defers nothing, so a deferred trigger would run too early in it. This fails
--- one that could reach such a trigger from this table, and its writes are then sent one by one.
+-- A transaction that callers share defers nothing, so a deferred trigger would run too early in it.
+-- This fails one that could reach such a trigger from this table, and its writes are then sent one by one.
 CREATE OR REPLACE FUNCTION graph_once.check_may_share(label_table regclass) RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 BEGIN
   IF current_setting('graph_once.check_sharing', true) IS DISTINCT FROM 'on' THEN RETURN; END IF;
   IF NOT graph_once.sets_off_writes(label_table) THEN RETURN; END IF;
-  PERFORM FROM pg_catalog.pg_trigger t WHERE t.tginitdeferred AND NOT t.tgisinternal AND t.tgenabled <> 'D' LIMIT 1;
+  PERFORM FROM pg_catalog.pg_trigger t
+  WHERE t.tginitdeferred AND NOT t.tgisinternal AND t.tgenabled <> 'D' LIMIT 1;
   IF FOUND THEN
     RAISE SQLSTATE 'GO003' USING MESSAGE = 'writes that may fire a deferred trigger share no transaction';
   END IF;
@@ -81,19 +87,22 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
   looks_empty boolean;
 BEGIN
-  PERFORM FROM pg_catalog.pg_class c WHERE c.oid = label_table AND c.relfilenode <> pg_catalog.pg_relation_filenode(c.oid);
+  PERFORM FROM pg_catalog.pg_class c
+  WHERE c.oid = label_table AND c.relfilenode <> pg_catalog.pg_relation_filenode(c.oid);
   IF NOT FOUND THEN RETURN; END IF;
   -- But for the rows that this transaction wrote since. If it wrote them all, the two cannot be told apart.
-  EXECUTE format('SELECT NOT EXISTS (SELECT FROM ONLY %s WHERE pg_catalog.age(xmin) > 0)', label_table) INTO looks_empty;
+  EXECUTE format('SELECT NOT EXISTS (SELECT FROM ONLY %s WHERE pg_catalog.age(xmin) > 0)', label_table)
+  INTO looks_empty;
   IF looks_empty THEN
-    RAISE serialization_failure USING MESSAGE = format('%s was rewritten after this snapshot was taken', label_table);
+    RAISE serialization_failure
+      USING MESSAGE = format('%s was rewritten after this snapshot was taken', label_table);
   END IF;
 END $$;
 
 -- Goes ahead of a batch whose writes were regrouped. If one of the labels needs them in call order,
 -- it says so, and `may_regroup` has the batch's statements do nothing.
-CREATE OR REPLACE FUNCTION graph_once.needs_call_order(graph_name text, labels integer[], wait_ms integer) RETURNS boolean
-LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+CREATE OR REPLACE FUNCTION graph_once.needs_call_order(graph_name text, labels integer[], wait_ms integer)
+RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
   label integer;

@@ -29,8 +29,8 @@ CREATE OR REPLACE FUNCTION graph_once.room_for_each(count integer) RETURNS integ
 LANGUAGE sql IMMUTABLE AS $$ SELECT CASE WHEN count > 1 THEN (64 << 20) / count END $$;
 
 -- Null unless they fit in `room`. With no room at all they are not even fetched.
-CREATE OR REPLACE FUNCTION graph_once.if_within(room integer, properties ag_catalog.agtype) RETURNS ag_catalog.agtype
-LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.if_within(room integer, properties ag_catalog.agtype)
+RETURNS ag_catalog.agtype LANGUAGE sql STABLE AS $$
   SELECT CASE WHEN room IS NULL OR (room > 0 AND graph_once.full_size(properties) <= room) THEN properties END
 $$;
 

@@ -3,7 +3,8 @@
 CREATE OR REPLACE FUNCTION graph_once.millis(length interval) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT (1000 * date_part('epoch', length))::bigint $$;
 
--- The time that is left for a lock if the wait is to end as `Busy`, before `statement_timeout` makes it an error.
+-- The time that is left for a lock if the wait is to end as `Busy`, before `statement_timeout` makes it
+-- an error.
 CREATE OR REPLACE FUNCTION graph_once.millis_to_statement_timeout() RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
   spent interval := clock_timestamp() - statement_timestamp();
@@ -14,7 +15,8 @@ END $$;
 -- Bounds each wait for a lock. The calling function's own `SET lock_timeout` undoes this on return.
 CREATE OR REPLACE FUNCTION graph_once.limit_wait(wait_ms integer) RETURNS text LANGUAGE sql AS $$
   SELECT set_config('lock_timeout', least(wait_ms,
-    CASE WHEN current_setting('statement_timeout') <> '0' THEN graph_once.millis_to_statement_timeout() END)::text, true)
+    CASE WHEN current_setting('statement_timeout') <> '0'
+      THEN graph_once.millis_to_statement_timeout() END)::text, true)
 $$;
 
 -- A time as a number that fits an advisory lock: milliseconds, which start again every twelve days.
@@ -48,7 +50,8 @@ CREATE OR REPLACE FUNCTION graph_once.leave_queue(claim uuid, since integer) RET
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.is_queue_empty() RETURNS boolean LANGUAGE sql AS $$
-  SELECT pg_try_advisory_lock(hashtext('graph_once.queue'), 0) AND pg_advisory_unlock(hashtext('graph_once.queue'), 0)
+  SELECT pg_try_advisory_lock(hashtext('graph_once.queue'), 0)
+    AND pg_advisory_unlock(hashtext('graph_once.queue'), 0)
 $$;
 
 -- Lets those go first who have queued for any of these claims since before this transaction began,
@@ -63,7 +66,8 @@ BEGIN
   LOOP
     WITH RECURSIVE ahead (pid) AS (
       SELECT l.pid FROM pg_locks l
-      WHERE l.locktype = 'advisory' AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      WHERE l.locktype = 'advisory'
+        AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
       GROUP BY l.pid
       HAVING bool_or(l.classid = hashtext('graph_once.queued_for')::oid AND l.objid = ANY (wanted))
         AND bool_or(l.classid = hashtext('graph_once.queued_since')::oid
@@ -81,8 +85,10 @@ BEGIN
   END LOOP;
 END $$;
 
--- For a statement that commits by itself. At the commit, nothing would bound the waits of the owner's deferred constraints.
-CREATE OR REPLACE FUNCTION graph_once.run_deferred_briefly() RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '20ms' AS $$
+-- For a statement that commits by itself.
+-- At the commit, nothing would bound the waits of the owner's deferred constraints.
+CREATE OR REPLACE FUNCTION graph_once.run_deferred_briefly()
+RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '20ms' AS $$
 BEGIN
   SET CONSTRAINTS ALL IMMEDIATE;
   RETURN true;

@@ -143,7 +143,8 @@ CREATE TYPE graph_once.checked_write AS (
   write graph_once.planned_write,
   sent jsonb  -- its props as the caller gave them, without nulls
 );
-CREATE TYPE graph_once.written AS (id bigint, outcome text, version bigint, replayed boolean, properties jsonb);
+CREATE TYPE graph_once.written AS (id bigint, outcome text, version bigint, replayed boolean,
+  properties jsonb);
 
 -- Receipts. `response` is left to `once` blocks.
 DROP POLICY IF EXISTS shows_nothing_hidden ON graph_once.receipts;

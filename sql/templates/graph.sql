@@ -13,7 +13,8 @@ BEGIN
   RETURN FOUND;
 END $lock_edges$;
 
--- The same edges in parts of one label and about 8 MiB. As a cursor, since a loop over a query fetches 50 ahead.
+-- The same edges in parts of one label and about 8 MiB.
+-- As a cursor, since a loop over a query fetches 50 ahead.
 CREATE OR REPLACE FUNCTION {{open_edges}}(vertex_ids ag_catalog.graphid[]) RETURNS refcursor
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $open_edges$
@@ -26,9 +27,11 @@ BEGIN
     FROM (
       SELECT e.tableoid::regclass AS home,
         ROW(e.ctid, e.id, e.start_id, e.end_id, e.properties, NULL)::graph_once.stored_row AS edge,
-        sum(graph_once.full_size(e.properties) + 100) OVER (ORDER BY e.id ROWS UNBOUNDED PRECEDING) >> 23 AS part
+        sum(graph_once.full_size(e.properties) + 100) OVER (
+          ORDER BY e.id ROWS UNBOUNDED PRECEDING) >> 23 AS part
       FROM {{edges}} e
-      WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids) OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)) sized
+      WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids)
+        OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)) sized
     GROUP BY part, home ORDER BY part, home;
   RETURN parts;
 END $open_edges$;
@@ -38,7 +41,8 @@ CREATE OR REPLACE FUNCTION {{update_by_cypher}}(label text, id ag_catalog.graphi
   start_id ag_catalog.graphid, end_id ag_catalog.graphid, properties ag_catalog.agtype)
 RETURNS ag_catalog.graphid LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp AS $update$
 DECLARE
-  arguments agtype := agtype_build_map('p', properties, 'x', graph_once.cypher_entity(label, id, start_id, end_id));
+  arguments agtype := agtype_build_map('p', properties, 'x',
+    graph_once.cypher_entity(label, id, start_id, end_id));
 BEGIN
   PERFORM FROM cypher({{graph_name}}, $$ WITH $x AS x, $p AS p SET x = p $$, arguments) AS (nothing agtype);
   RETURN id;
@@ -50,5 +54,6 @@ CREATE OR REPLACE FUNCTION {{refresh}}() RETURNS void LANGUAGE plpgsql AS $refre
 DECLARE
   loads_age ag_catalog.agtype := '1';
 BEGIN
-  PERFORM FROM ag_catalog.cypher({{graph_name}}, $$ WITH null AS n SET n.x = 1 $$) AS (nothing ag_catalog.agtype);
+  PERFORM FROM ag_catalog.cypher({{graph_name}}, $$ WITH null AS n
+    SET n.x = 1 $$) AS (nothing ag_catalog.agtype);
 END $refresh$;

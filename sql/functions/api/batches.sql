@@ -1,7 +1,8 @@
 -- A batch from SQL: a JSON list of calls, each an object of its `op` and its arguments by name.
 
 -- The members that a call's object may have.
-CREATE OR REPLACE FUNCTION graph_once.argument_types(is_delete boolean, is_edge boolean) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.argument_types(is_delete boolean, is_edge boolean)
+RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
   SELECT '{"op": "string", "label": "string", "request": "string", "options": "object"}'::jsonb
     || CASE WHEN is_delete THEN '{"key": "any"}'::jsonb ELSE '{"props": "object"}' END
     || CASE WHEN is_edge THEN '{"start_label": "string", "start_key": "any", "end_label": "string", "end_key": "any"}'::jsonb
@@ -28,7 +29,8 @@ BEGIN
   FOR call IN SELECT jsonb_array_elements(writes) LOOP
     op := call ->> 'op';
     IF op IS NULL OR op COLLATE "C" !~ '^(upsert|delete)_(vertex|edge)(_once)?$' THEN
-      PERFORM graph_once.refuse_input('its "op" must be upsert_vertex, upsert_edge, delete_vertex or delete_edge, or a _once form');
+      PERFORM graph_once.refuse_input(
+        'its "op" must be upsert_vertex, upsert_edge, delete_vertex or delete_edge, or a _once form');
     END IF;
     is_delete := starts_with(op, 'delete');
     is_edge := split_part(op, '_', 2) = 'edge';
@@ -39,7 +41,8 @@ BEGIN
     IF is_edge THEN
       start_label := graph_once.same_or_found(start_label, graph, call ->> 'start_label', false);
       end_label := graph_once.same_or_found(end_label, graph, call ->> 'end_label', false);
-      target := graph_once.name_edge(own, start_label, call -> 'start_key', end_label, call -> 'end_key', source);
+      target := graph_once.name_edge(own, start_label, call -> 'start_key', end_label, call -> 'end_key',
+        source);
     ELSE
       target := graph_once.name_vertex(own, source);
     END IF;
@@ -56,7 +59,8 @@ EXCEPTION WHEN SQLSTATE 'GO100' OR SQLSTATE 'GO105' THEN
     HINT = coalesce(nullif(hint, ''), 'Nothing was written.');
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.same_or_found(last graph_once.labels, graph text, name text, is_edge boolean)
+CREATE OR REPLACE FUNCTION graph_once.same_or_found(
+  last graph_once.labels, graph text, name text, is_edge boolean)
 RETURNS graph_once.labels LANGUAGE sql STABLE AS $$
   SELECT CASE WHEN last.name = name AND is_edge <> (last.shape = 'vertex') THEN last
     ELSE graph_once.find_label(graph, name, is_edge) END
@@ -70,7 +74,8 @@ BEGIN
   RETURN QUERY
   WITH listed AS (
     SELECT n, (calls[n].write).receipt,
-      ARRAY[(calls[n].key).label, (calls[n].sent IS NULL)::integer, (calls[n].write).create_endpoints::integer] AS kind
+      ARRAY[(calls[n].key).label, (calls[n].sent IS NULL)::integer,
+        (calls[n].write).create_endpoints::integer] AS kind
     FROM generate_subscripts(calls, 1) n
   ), marked AS (
     SELECT n, kind IS DISTINCT FROM lag(kind) OVER (ORDER BY n) OR n % 2000 = 1
@@ -93,7 +98,8 @@ DECLARE
   write graph_once.planned_write;
 BEGIN
   IF (calls[1].start_key).claim IS NOT NULL THEN
-    SELECT array_agg(rank ORDER BY place, side), array_agg(DISTINCT vertex ORDER BY vertex) INTO ranks, endpoints
+    SELECT array_agg(rank ORDER BY place, side), array_agg(DISTINCT vertex ORDER BY vertex)
+    INTO ranks, endpoints
     FROM (
       SELECT place, side, vertex, dense_rank() OVER (ORDER BY (vertex).label, (vertex).claim) AS rank
       FROM generate_subscripts(calls, 1) place,
@@ -112,7 +118,8 @@ BEGIN
 END $$;
 
 -- Takes the claims of several statements in the one order that cannot deadlock, as src/write/lock.rs does.
-CREATE OR REPLACE FUNCTION graph_once.lock_batch(graph text, calls graph_once.checked_write[], wait_ms integer, retention_ms bigint)
+CREATE OR REPLACE FUNCTION graph_once.lock_batch(
+  graph text, calls graph_once.checked_write[], wait_ms integer, retention_ms bigint)
 RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
   -- Replays take no lock.
@@ -123,9 +130,11 @@ BEGIN
     SELECT (wanted.key).label, (wanted.key).claim, max(wanted.mode) AS mode
     FROM unnest(calls) call, LATERAL (VALUES
       (call.key, (call.start_key).claim IS NOT NULL,
-        CASE WHEN call.sent IS NULL AND (call.start_key).claim IS NULL THEN 'exclusive' ELSE 'upsert' END::graph_once.claim_mode),
+        CASE WHEN call.sent IS NULL AND (call.start_key).claim IS NULL THEN 'exclusive'
+          ELSE 'upsert' END::graph_once.claim_mode),
       (call.start_key, false, graph_once.endpoint_mode((call.write).create_endpoints)),
-      (call.end_key, false, graph_once.endpoint_mode((call.write).create_endpoints))) wanted (key, is_edge, mode)
+      (call.end_key, false, graph_once.endpoint_mode((call.write).create_endpoints))) wanted (key, is_edge,
+        mode)
     WHERE (wanted.key).claim IS NOT NULL
     GROUP BY is_edge, 1, 2 ORDER BY is_edge, 1, 2) sorted;
 
@@ -133,7 +142,8 @@ BEGIN
   FROM unnest(calls) WHERE sent IS NULL AND (start_key).claim IS NULL HAVING count(*) > 1;
 END $$;
 
--- Has the effect of the calls made one by one, and gives a row for each, in their order. One refusal fails them all.
+-- Has the effect of the calls made one by one, and gives a row for each, in their order.
+-- One refusal fails them all.
 CREATE OR REPLACE FUNCTION graph_once.write(graph text, writes jsonb, options jsonb DEFAULT NULL)
 RETURNS SETOF graph_once.written LANGUAGE plpgsql AS $$
 DECLARE
@@ -156,8 +166,10 @@ BEGIN
       PERFORM graph_once.lock_batch(graph, calls, wait_ms, retention_ms);
     END IF;
     statement := graph_once.to_statement(graph_once.pick(calls, places));
-    FOR answer IN SELECT * FROM graph_once.write_all(graph, statement.keys, statement.endpoints, statement.writes,
-      CASE cardinality(statement.keys) WHEN 1 THEN graph_once.lone_writer() ELSE 'rows' END, wait_ms, retention_ms) ORDER BY place
+    FOR answer IN
+      SELECT * FROM graph_once.write_all(graph, statement.keys, statement.endpoints, statement.writes,
+      CASE cardinality(statement.keys) WHEN 1 THEN graph_once.lone_writer()
+        ELSE 'rows' END, wait_ms, retention_ms) ORDER BY place
     LOOP
       IF answer.refusal IS NOT NULL THEN
         PERFORM graph_once.raise_refusal(calls[places[answer.place]], answer,

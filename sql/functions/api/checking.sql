@@ -1,6 +1,7 @@
 -- Checks, encodes and fingerprints one write, as src/write/planned.rs does.
 
--- Refuses an object that has a member which `types` lacks, or has another JSON type than that gives it. Null is as absent.
+-- Refuses an object that has a member which `types` lacks, or has another JSON type than that gives it.
+-- Null is as absent.
 CREATE OR REPLACE FUNCTION graph_once.check_members(what text, object jsonb, types jsonb) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -14,7 +15,8 @@ BEGIN
     WHEN jsonb_typeof(value) <> 'number' THEN jsonb_typeof(value)
     WHEN graph_once.is_integer(value::numeric) THEN 'integer' ELSE 'number' END], false);
   IF FOUND AND types ? name THEN
-    PERFORM graph_once.refuse_input(format('%s in %s must be of the type %s', to_json(name), what, types -> name));
+    PERFORM graph_once.refuse_input(
+      format('%s in %s must be of the type %s', to_json(name), what, types -> name));
   ELSIF FOUND THEN
     PERFORM graph_once.refuse_input(format('%s cannot have %s here, only %s',
       what, to_json(name), array_to_string(ARRAY(SELECT jsonb_object_keys(types)), ', ')));
@@ -24,20 +26,24 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.time_options() RETURNS jsonb
 LANGUAGE sql IMMUTABLE AS $$ SELECT '{"wait": "any", "retention": "any"}'::jsonb $$;
 
-CREATE OR REPLACE FUNCTION graph_once.option_types(is_delete boolean, is_edge boolean) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.option_types(is_delete boolean, is_edge boolean)
+RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
   SELECT graph_once.time_options() || '{"expect_version": "integer", "position": "integer"}'
-    || CASE WHEN is_delete THEN '{}'::jsonb ELSE '{"replace": "boolean", "first_write_wins": "boolean", "on_create": "object"}' END
+    || CASE WHEN is_delete THEN '{}'::jsonb
+      ELSE '{"replace": "boolean", "first_write_wins": "boolean", "on_create": "object"}' END
     || CASE WHEN is_delete OR NOT is_edge THEN '{}'::jsonb ELSE '{"create_endpoints": "boolean"}' END
 $$;
 
 -- A length of time: a number of seconds, or an interval's text.
-CREATE OR REPLACE FUNCTION graph_once.read_millis(name text, length text) RETURNS bigint LANGUAGE plpgsql STRICT AS $$
+CREATE OR REPLACE FUNCTION graph_once.read_millis(name text, length text)
+RETURNS bigint LANGUAGE plpgsql STRICT AS $$
 BEGIN
   IF length::interval < '0' THEN RAISE data_exception; END IF;
   -- Longer is for ever, and would overflow a clock.
   RETURN graph_once.millis(least(length::interval, '100 years'));
 EXCEPTION WHEN data_exception THEN
-  PERFORM graph_once.refuse_input(format('the option %s must be a number of seconds, or a time such as "2 hours"', name));
+  PERFORM graph_once.refuse_input(
+    format('the option %s must be a number of seconds, or a time such as "2 hours"', name));
 END $$;
 
 -- The caller's own `lock_timeout`, or else 30 seconds.
@@ -66,7 +72,8 @@ DECLARE
   key jsonb := graph_once.key_properties(target.key_names, (target.key).text);
 BEGIN
   IF (key || props)::text <> (props || key)::text THEN
-    PERFORM graph_once.refuse_input('on_create gives a key property another value than the props do: leave it out');
+    PERFORM graph_once.refuse_input(
+      'on_create gives a key property another value than the props do: leave it out');
   END IF;
   RETURN props || key;
 END $$;
@@ -74,8 +81,10 @@ END $$;
 -- A call's `_once` form has the request where its plain form has the options.
 CREATE OR REPLACE FUNCTION graph_once.check_request(request text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-  IF starts_with(request, '{') AND (request = '{}' OR graph_once.option_types(false, true) ? split_part(request, '"', 2)) THEN
-    PERFORM graph_once.refuse_input('the request id looks like options: pass those by name, as options => ...');
+  IF starts_with(request, '{')
+    AND (request = '{}' OR graph_once.option_types(false, true) ? split_part(request, '"', 2)) THEN
+    PERFORM graph_once.refuse_input(
+      'the request id looks like options: pass those by name, as options => ...');
   END IF;
   RETURN graph_once.check_id('a request id', request);
 END $$;
@@ -87,17 +96,20 @@ RETURNS graph_once.checked_write LANGUAGE plpgsql AS $$
 DECLARE
   removals text[] := graph_once.null_names(graph_once.check_limits('the props', props));
   sent jsonb := graph_once.without(props, removals);
-  write graph_once.planned_write := graph_once.plan_write(0, 1, graph_once.encode(sent), removals => to_json(removals)::text);
+  write graph_once.planned_write :=
+    graph_once.plan_write(0, 1, graph_once.encode(sent), removals => to_json(removals)::text);
   on_create jsonb;
 BEGIN
   IF options <> 'null' THEN
-    PERFORM graph_once.check_members('the options', options, graph_once.option_types(props IS NULL, target.endpoints IS NOT NULL));
+    PERFORM graph_once.check_members('the options', options,
+      graph_once.option_types(props IS NULL, target.endpoints IS NOT NULL));
     write.source_position := options ->> 'position';
     write.expect_version := options ->> 'expect_version';
     write.replace := (options ->> 'replace')::boolean IS TRUE OR write.source_position IS NOT NULL;
     write.first_write_wins := (options ->> 'first_write_wins')::boolean IS TRUE;
     write.create_endpoints := (options ->> 'create_endpoints')::boolean IS TRUE;
-    on_create := graph_once.with_key(target, graph_once.check_limits('on_create', nullif(options -> 'on_create', 'null')));
+    on_create := graph_once.with_key(target,
+      graph_once.check_limits('on_create', nullif(options -> 'on_create', 'null')));
     write.creation_props := graph_once.to_agtype(graph_once.encode(
       graph_once.without(on_create || props, graph_once.null_names(on_create || props))));
   END IF;
@@ -109,7 +121,8 @@ BEGIN
       ELSE graph_once.request_receipt((target.key).claim, graph_once.check_request(request)) END;
     write.fingerprint := graph_once.fingerprint_of(write, props, on_create);
   ELSIF request IS NOT NULL THEN
-    PERFORM graph_once.refuse_input('this call keeps no receipt, so its request id would do nothing: use its _once form');
+    PERFORM graph_once.refuse_input(
+      'this call keeps no receipt, so its request id would do nothing: use its _once form');
   END IF;
   RETURN ROW(target.key, target.endpoints[1], target.endpoints[2], write, sent)::graph_once.checked_write;
 END $$;

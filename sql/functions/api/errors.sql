@@ -1,4 +1,5 @@
--- The errors of the calls in this folder, which guides/sql.md describes for users. None shows a property's value.
+-- The errors of the calls in this folder, which guides/sql.md describes for users.
+-- None shows a property's value.
 
 CREATE OR REPLACE FUNCTION graph_once.refuse_input(message text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -16,36 +17,45 @@ BEGIN
   RETURN id;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.refuse_duplicate(label text, prefix text DEFAULT '') RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION graph_once.refuse_duplicate(label text, prefix text DEFAULT '')
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  RAISE SQLSTATE 'GO104' USING MESSAGE = format('%sthis %s key, or that of an endpoint, names several entities', prefix, label),
+  RAISE SQLSTATE 'GO104' USING MESSAGE = format(
+    '%sthis %s key, or that of an endpoint, names several entities', prefix, label),
     HINT = '`graph-once audit` shows them, and `graph-once repair` merges copies.';
 END $$;
 
 -- Raises the error for a refused write. `prefix` says which write of a batch it is.
-CREATE OR REPLACE FUNCTION graph_once.raise_refusal(call graph_once.checked_write, answer graph_once.answer, prefix text)
+CREATE OR REPLACE FUNCTION graph_once.raise_refusal(
+  call graph_once.checked_write, answer graph_once.answer, prefix text)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   label text := (graph_once.declaration((call.key).label)).name;
-  endpoint graph_once.key := CASE answer.refusal WHEN 'missing_start' THEN call.start_key ELSE call.end_key END;
+  endpoint graph_once.key := CASE answer.refusal WHEN 'missing_start' THEN call.start_key
+    ELSE call.end_key END;
 BEGIN
   CASE
     WHEN answer.refusal = 'key_reused' AND (call.write).receipt = (call.key).claim THEN
-      RAISE SQLSTATE 'GO101' USING MESSAGE = format('%sthis %s was already written once, with other props or options', prefix, label),
+      RAISE SQLSTATE 'GO101' USING MESSAGE = format(
+        '%sthis %s was already written once, with other props or options', prefix, label),
         HINT = 'To update it, pass a request id, or use the call without _once.';
     WHEN answer.refusal = 'key_reused' THEN
-      RAISE SQLSTATE 'GO101' USING MESSAGE = format('%sthis request id was already used on this %s for another write', prefix, label),
+      RAISE SQLSTATE 'GO101' USING MESSAGE = format(
+        '%sthis request id was already used on this %s for another write', prefix, label),
         HINT = 'Give each change a new request id.';
     WHEN answer.refusal IN ('missing_start', 'missing_end') THEN
       RAISE SQLSTATE 'GO102' USING MESSAGE = format('%sthe %s of this %s edge, a %s, does not exist', prefix,
-          CASE answer.refusal WHEN 'missing_start' THEN 'start' ELSE 'end' END, label, (graph_once.declaration(endpoint.label)).name),
+          CASE answer.refusal WHEN 'missing_start' THEN 'start'
+            ELSE 'end' END, label, (graph_once.declaration(endpoint.label)).name),
         HINT = 'Write it first, or set create_endpoints, which makes no vertex that was deleted at a source position.';
     WHEN answer.refusal = 'version_conflict' THEN
       RAISE SQLSTATE 'GO103' USING HINT = 'Read it again.',
-        MESSAGE = format('%sthis %s is at version %s, not %s', prefix, label, answer.version, (call.write).expect_version);
+        MESSAGE = format('%sthis %s is at version %s, not %s', prefix, label, answer.version,
+          (call.write).expect_version);
     WHEN answer.refusal = 'duplicate_key' THEN
       PERFORM graph_once.refuse_duplicate(label, prefix);
     WHEN answer.refusal = 'isolation' THEN
-      PERFORM graph_once.refuse_input(prefix || 'delete_vertex needs READ COMMITTED: at a higher isolation level it could miss a newer edge');
+      PERFORM graph_once.refuse_input(prefix
+        || 'delete_vertex needs READ COMMITTED: at a higher isolation level it could miss a newer edge');
   END CASE;
 END $$;

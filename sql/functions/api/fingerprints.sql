@@ -13,14 +13,16 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT graph_once.tagged('d', 16) || uuid_send(valu
 CREATE OR REPLACE FUNCTION graph_once.hashed_integer(value bigint) RETURNS bytea
 LANGUAGE sql IMMUTABLE AS $$ SELECT coalesce(graph_once.tagged('i', value), graph_once.tagged('n', 0)) $$;
 
-CREATE OR REPLACE FUNCTION graph_once.hashed_number(number numeric) RETURNS bytea LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.hashed_number(number numeric)
+RETURNS bytea LANGUAGE plpgsql STABLE AS $$
 DECLARE
   shortest numeric;
 BEGIN
   IF graph_once.is_integer(number) THEN RETURN graph_once.tagged('i', number::bigint); END IF;
   shortest := graph_once.shortest_float(number);
   -- Exactly between two floats, such as at 1e23, other printers use fewer digits than Postgres does.
-  IF shortest = number OR (abs(number) > 1e15 AND length(rtrim(number::text, '.0')) < length(rtrim(shortest::text, '.0'))) THEN
+  IF shortest = number OR (abs(number) > 1e15
+    AND length(rtrim(number::text, '.0')) < length(rtrim(shortest::text, '.0'))) THEN
     RETURN 'f'::bytea || float8send(number::float8);
   END IF;
   RETURN graph_once.tagged('w', 0) || graph_once.hashed_text(number::text);
@@ -50,7 +52,8 @@ CREATE OR REPLACE FUNCTION graph_once.hashed_value(value jsonb) RETURNS bytea LA
 $$;
 
 -- `props` and `on_create` hold the key, and their nulls. Null props are a delete's.
-CREATE OR REPLACE FUNCTION graph_once.fingerprint_of(write graph_once.planned_write, props jsonb, on_create jsonb)
+CREATE OR REPLACE FUNCTION graph_once.fingerprint_of(
+  write graph_once.planned_write, props jsonb, on_create jsonb)
 RETURNS uuid LANGUAGE sql STABLE AS $$
   SELECT graph_once.digest(graph_once.hashed_text('write/1')
     || graph_once.tagged('i', write.replace::integer + 2 * write.first_write_wins::integer)
@@ -61,7 +64,8 @@ RETURNS uuid LANGUAGE sql STABLE AS $$
     || CASE WHEN on_create IS NULL THEN '' ELSE graph_once.hashed_container(on_create) END)
 $$;
 
-CREATE OR REPLACE FUNCTION graph_once.request_receipt(claim uuid, request text) RETURNS uuid LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.request_receipt(claim uuid, request text)
+RETURNS uuid LANGUAGE sql STABLE AS $$
   SELECT graph_once.digest(
     graph_once.hashed_text('request/1') || graph_once.hashed_digest(claim) || graph_once.hashed_text(request))
 $$;

@@ -33,16 +33,19 @@ CREATE OR REPLACE FUNCTION graph_once.may_lose_digits(printed text) RETURNS bool
 LANGUAGE sql IMMUTABLE AS $$ SELECT printed COLLATE "C" ~ '[0-9.]{16}|[.][0-9]+0[],}]' $$;
 
 -- A list or an object as agtype text.
-CREATE OR REPLACE FUNCTION graph_once.encode(container jsonb) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
+CREATE OR REPLACE FUNCTION graph_once.encode(container jsonb)
+RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
   printed text := container;
 BEGIN
   IF NOT graph_once.may_lose_digits(printed) THEN
     RETURN printed;
   ELSIF jsonb_typeof(container) = 'array' THEN
-    RETURN (SELECT '[' || string_agg(graph_once.encode_member(value), ',') || ']' FROM jsonb_array_elements(container));
+    RETURN (SELECT '[' || string_agg(graph_once.encode_member(value), ',') || ']'
+      FROM jsonb_array_elements(container));
   END IF;
-  RETURN (SELECT '{' || string_agg(to_json(key)::text || ':' || graph_once.encode_member(value), ',') || '}' FROM jsonb_each(container));
+  RETURN (SELECT '{' || string_agg(to_json(key)::text || ':' || graph_once.encode_member(value), ',') || '}'
+    FROM jsonb_each(container));
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.encode_member(value jsonb) RETURNS text LANGUAGE sql STABLE AS $$
@@ -60,18 +63,21 @@ BEGIN
       WHEN starts_with(token[1], '::') THEN ''
       WHEN token[1] IN ('NaN', 'Infinity', '-Infinity') THEN '"' || token[1] || '"'
       ELSE token[1] END, '')
-    FROM regexp_matches(printed COLLATE "C", $token$"(?:[^"\\]|\\.)*"|::[a-z]+|-?Infinity|NaN|[^"NI:-]+|.$token$, 'g') token);
+    FROM regexp_matches(printed COLLATE "C",
+      $token$"(?:[^"\\]|\\.)*"|::[a-z]+|-?Infinity|NaN|[^"NI:-]+|.$token$, 'g') token);
 END $$;
 
 -- Refuses a value that is past the limits in guides/limits.md. `what` reads like "the props".
-CREATE OR REPLACE FUNCTION graph_once.check_limits(what text, value jsonb) RETURNS jsonb LANGUAGE plpgsql STRICT AS $$
+CREATE OR REPLACE FUNCTION graph_once.check_limits(what text, value jsonb)
+RETURNS jsonb LANGUAGE plpgsql STRICT AS $$
 BEGIN
   -- So small a value is within both.
   IF pg_column_size(ARRAY[value]) < 800 THEN RETURN value; END IF;
   IF jsonb_path_exists(value, 'strict $.**{100} ? (@.type() == "object" || @.type() == "array")') THEN
     PERFORM graph_once.refuse_input(what || ' cannot be stored: it is nested more than 100 deep; flatten it');
   ELSIF octet_length(value::text) > 16 << 20 THEN
-    PERFORM graph_once.refuse_input(what || ' cannot be stored: it is past the limit of 16 MiB; split it, or store it outside the graph');
+    PERFORM graph_once.refuse_input(what
+      || ' cannot be stored: it is past the limit of 16 MiB; split it, or store it outside the graph');
   END IF;
   RETURN value;
 END $$;

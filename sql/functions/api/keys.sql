@@ -8,7 +8,8 @@ BEGIN
   END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.find_label(graph_name text, label_name text, is_edge boolean) RETURNS graph_once.labels
+CREATE OR REPLACE FUNCTION graph_once.find_label(graph_name text, label_name text, is_edge boolean)
+RETURNS graph_once.labels
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   declared graph_once.labels;
@@ -18,10 +19,12 @@ BEGIN
     AND to_regclass(graph_once.graph_function(graph_name, l.id::text)) IS NOT NULL;  -- its marker
   IF NOT FOUND THEN
     PERFORM graph_once.check_graph(graph_name);
-    RAISE SQLSTATE 'GO105' USING MESSAGE = format('the graph %L has no declared label %L', graph_name, label_name),
+    RAISE SQLSTATE 'GO105' USING
+      MESSAGE = format('the graph %L has no declared label %L', graph_name, label_name),
       HINT = '`graph-once label list` shows the labels, and `graph-once label add` declares one.';
   ELSIF is_edge = (declared.shape = 'vertex') THEN
-    PERFORM graph_once.refuse_input(format('%s is declared as %s: use the calls for that', label_name, declared.shape));
+    PERFORM graph_once.refuse_input(
+      format('%s is declared as %s: use the calls for that', label_name, declared.shape));
   END IF;
   RETURN declared;
 END $$;
@@ -38,34 +41,41 @@ BEGIN
   IF is_object IS NOT TRUE THEN
     source := '[]' || coalesce(source, 'null');
     IF jsonb_array_length(source) <> cardinality(key_names) THEN
-      PERFORM graph_once.refuse_input(format('a key of %s needs one value for each of %s', declared.name, to_json(key_names)));
+      PERFORM graph_once.refuse_input(
+        format('a key of %s needs one value for each of %s', declared.name, to_json(key_names)));
     END IF;
   END IF;
   FOR n IN 1 .. cardinality(key_names) LOOP
     part := CASE WHEN is_object THEN source -> key_names[n] ELSE source -> (n - 1) END;
-    IF (CASE jsonb_typeof(part) WHEN 'string' THEN false WHEN 'number' THEN NOT graph_once.is_integer(part::numeric) ELSE true END) THEN
-      PERFORM graph_once.refuse_input(format('the key property %s of %s is %s: it must be a string or a 64-bit signed integer',
-        to_json(key_names[n]), declared.name, CASE WHEN part <> 'null' THEN 'of another type' ELSE 'null or missing' END));
+    IF (CASE jsonb_typeof(part) WHEN 'string' THEN false
+      WHEN 'number' THEN NOT graph_once.is_integer(part::numeric) ELSE true END) THEN
+      PERFORM graph_once.refuse_input(
+        format('the key property %s of %s is %s: it must be a string or a 64-bit signed integer',
+        to_json(key_names[n]), declared.name, CASE WHEN part <> 'null' THEN 'of another type'
+          ELSE 'null or missing' END));
     END IF;
     key := CASE n WHEN 1 THEN part::text ELSE key || ',' || part::text END;
   END LOOP;
   IF octet_length(convert_to(key, 'UTF8')) > 2000 THEN
-    PERFORM graph_once.refuse_input(format('a key of %s is past the limit of 2,000 bytes: key by a hash of it', declared.name));
+    PERFORM graph_once.refuse_input(
+      format('a key of %s is past the limit of 2,000 bytes: key by a hash of it', declared.name));
   END IF;
   RETURN key;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.name_vertex(declared graph_once.labels, source jsonb) RETURNS graph_once.named_key
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.name_vertex(declared graph_once.labels, source jsonb)
+RETURNS graph_once.named_key LANGUAGE plpgsql STABLE AS $$
 DECLARE
   key text := graph_once.read_key(declared, source);
 BEGIN
-  RETURN ROW(graph_once.to_key(declared.id, graph_once.vertex_claim(declared.id, key), key), NULL, declared.key_names)::graph_once.named_key;
+  RETURN ROW(graph_once.to_key(declared.id, graph_once.vertex_claim(declared.id, key), key), NULL,
+    declared.key_names)::graph_once.named_key;
 END $$;
 
--- Whether an undirected edge is stored from `a`: by label name, then integers by size before strings by their bytes.
-CREATE OR REPLACE FUNCTION graph_once.is_lower(a_label text, a_key text, b_label text, b_key text) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
+-- Whether an undirected edge is stored from `a`: by label name, then integers by size before strings by
+-- their bytes.
+CREATE OR REPLACE FUNCTION graph_once.is_lower(a_label text, a_key text, b_label text, b_key text)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
   a jsonb;
   b jsonb;
@@ -82,8 +92,9 @@ BEGIN
   RETURN true;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.name_edge(declared graph_once.labels,
-  start_label graph_once.labels, start_source jsonb, end_label graph_once.labels, end_source jsonb, source jsonb)
+CREATE OR REPLACE FUNCTION graph_once.name_edge(
+  declared graph_once.labels, start_label graph_once.labels, start_source jsonb,
+  end_label graph_once.labels, end_source jsonb, source jsonb)
 RETURNS graph_once.named_key LANGUAGE plpgsql STABLE AS $$
 DECLARE
   start_key graph_once.key := (graph_once.name_vertex(start_label, start_source)).key;
@@ -94,11 +105,14 @@ DECLARE
     AND NOT graph_once.is_lower(start_label.name, start_key.text, end_label.name, end_key.text);
 BEGIN
   RETURN ROW(graph_once.to_key(declared.id, claim, key),
-    CASE WHEN is_reversed THEN ARRAY[end_key, start_key] ELSE ARRAY[start_key, end_key] END, declared.key_names)::graph_once.named_key;
+    CASE WHEN is_reversed THEN ARRAY[end_key, start_key]
+      ELSE ARRAY[start_key, end_key] END, declared.key_names)::graph_once.named_key;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.vertex_key(graph text, label text, source jsonb) RETURNS graph_once.named_key
-LANGUAGE sql STABLE AS $$ SELECT graph_once.name_vertex(graph_once.find_label(graph, label, is_edge => false), source) $$;
+CREATE OR REPLACE FUNCTION graph_once.vertex_key(graph text, label text, source jsonb)
+RETURNS graph_once.named_key
+LANGUAGE sql STABLE AS $$ SELECT graph_once.name_vertex(graph_once.find_label(graph, label, is_edge => false),
+  source) $$;
 
 CREATE OR REPLACE FUNCTION graph_once.edge_key(graph text, label text,
   start_label text, start_key jsonb, end_label text, end_key jsonb, source jsonb)

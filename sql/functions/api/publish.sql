@@ -26,11 +26,14 @@ BEGIN
   fingerprint := graph_once.digest(graph_once.hashed_text('payload/1') || graph_once.hashed_value(payload));
   earlier := graph_once.store_messages(opened.id,
     ARRAY[graph_once.partition_number(
-      graph_once.digest(convert_to(graph_once.check_id('a partition key', partition_key), 'UTF8')), opened.partitions)],
+      graph_once.digest(convert_to(graph_once.check_id('a partition key', partition_key), 'UTF8')),
+        opened.partitions)],
     ARRAY[graph_once.message_key(opened.id, partition_key, graph_once.check_id('a message id', id))],
     ARRAY[fingerprint], ARRAY[partition_key], ARRAY[id], ARRAY[payload::text],
-    ARRAY[graph_once.check_limits('the metadata', metadata)::text], graph_once.wait_ms(options), graph_once.retention_ms(options));
-  RETURN CASE WHEN earlier[1] IS NULL THEN 'new' WHEN earlier[1] = fingerprint THEN 'duplicate' ELSE 'payload_differs' END;
+    ARRAY[graph_once.check_limits('the metadata', metadata)::text], graph_once.wait_ms(options),
+      graph_once.retention_ms(options));
+  RETURN CASE WHEN earlier[1] IS NULL THEN 'new' WHEN earlier[1] = fingerprint THEN 'duplicate'
+    ELSE 'payload_differs' END;
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.message_key(topic_id uuid, partition_key text, id text) RETURNS uuid

@@ -13,23 +13,27 @@ BEGIN
   IF cardinality(targets) = 0 THEN RETURN; END IF;
   FOR n IN 1 .. cardinality(targets) LOOP
     key := targets[n].key;
-    keys[n] := graph_once.to_key(key.label, key.claim, key.text, start_at => n, end_at => cardinality(targets) + n);
+    keys[n] := graph_once.to_key(key.label, key.claim, key.text, start_at => n,
+      end_at => cardinality(targets) + n);
   END LOOP;
   IF targets[1].endpoints IS NOT NULL THEN
     ends := graph_once.find_vertices(graph,
       ARRAY(SELECT endpoints[1] FROM unnest(targets)) || ARRAY(SELECT endpoints[2] FROM unnest(targets)));
   END IF;
-  FOR entity IN EXECUTE 'SELECT * FROM ' || graph_once.label_function(graph, key.label, 'read') || '($1, $2)' USING keys, ends LOOP
+  FOR entity IN EXECUTE 'SELECT * FROM ' || graph_once.label_function(graph, key.label, 'read') || '($1, $2)'
+    USING keys, ends LOOP
     IF entity.is_duplicated THEN
       PERFORM graph_once.refuse_duplicate((graph_once.declaration(key.label)).name);
     END IF;
-    SELECT entity.place - 1, entity.id, entity.start_id, entity.end_id, entity.version, graph_once.decode(entity.properties)
+    SELECT entity.place - 1, entity.id, entity.start_id, entity.end_id, entity.version,
+      graph_once.decode(entity.properties)
     INTO place, id, start_id, end_id, version, properties;
     RETURN NEXT;
   END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.list_of(what text, list jsonb) RETURNS SETOF jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.list_of(what text, list jsonb)
+RETURNS SETOF jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF jsonb_typeof(list) IS DISTINCT FROM 'array' THEN
     PERFORM graph_once.refuse_input(what || ' must be a JSON list');
@@ -56,20 +60,23 @@ END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.edge(graph text, label text,
   start_label text, start_key jsonb, end_label text, end_key jsonb, key jsonb DEFAULT NULL)
-RETURNS TABLE (id bigint, start_id bigint, end_id bigint, version bigint, properties jsonb) LANGUAGE plpgsql STABLE AS $$
+RETURNS TABLE (id bigint, start_id bigint, end_id bigint, version bigint, properties jsonb)
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN QUERY SELECT e.id, e.start_id, e.end_id, e.version, e.properties
   FROM graph_once.read_named(graph,
     ARRAY[graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key)]) e;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.edges_of(graph text, label text, vertex_label text, key jsonb, direction text)
+CREATE OR REPLACE FUNCTION graph_once.edges_of(
+  graph text, label text, vertex_label text, key jsonb, direction text)
 RETURNS TABLE (id bigint, start_id bigint, end_id bigint, properties jsonb,
   neighbor_id bigint, neighbor_label text, neighbor_properties jsonb)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   declared graph_once.labels := graph_once.find_label(graph, label, is_edge => true);
-  sides graph_once.id_column[] := CASE direction WHEN 'outgoing' THEN '{start_id}' WHEN 'incoming' THEN '{end_id}'
+  sides graph_once.id_column[] := CASE direction WHEN 'outgoing' THEN '{start_id}'
+    WHEN 'incoming' THEN '{end_id}'
     WHEN 'both' THEN '{start_id, end_id}' END;
   edge record;
 BEGIN
@@ -78,7 +85,8 @@ BEGIN
   ELSIF declared.shape = 'undirected edge' THEN
     sides := '{start_id, end_id}';
   END IF;
-  FOR edge IN SELECT * FROM graph_once.read_adjacent(graph, declared.id, (graph_once.vertex_key(graph, vertex_label, key)).key, sides) LOOP
+  FOR edge IN SELECT * FROM graph_once.read_adjacent(graph, declared.id,
+    (graph_once.vertex_key(graph, vertex_label, key)).key, sides) LOOP
     IF edge.is_duplicated THEN PERFORM graph_once.refuse_duplicate(vertex_label); END IF;
     SELECT edge.id, edge.start_id, edge.end_id, graph_once.decode(edge.properties),
       edge.neighbor_id, edge.neighbor_label, graph_once.decode(edge.neighbor_properties)

@@ -1,7 +1,8 @@
 -- The writes that SQL clients call. guides/sql.md describes them.
 
 CREATE OR REPLACE FUNCTION graph_once.has_age(release integer[]) RETURNS boolean LANGUAGE sql STABLE AS $$
-  SELECT regexp_match(extversion, '^([0-9]+)[.]([0-9]+)')::integer[] >= release FROM pg_catalog.pg_extension WHERE extname = 'age'
+  SELECT regexp_match(extversion, '^([0-9]+)[.]([0-9]+)')::integer[] >= release FROM pg_catalog.pg_extension
+  WHERE extname = 'age'
 $$;
 
 -- As `Writer::Auto` for one entity. It claims to be immutable, so that its answer becomes part of a plan.
@@ -10,11 +11,12 @@ BEGIN
   RETURN CASE WHEN graph_once.has_age('{1, 8}') THEN 'either'::graph_once.writer ELSE 'rows' END;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.to_written(answer graph_once.answer, sent jsonb) RETURNS graph_once.written
-LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.to_written(answer graph_once.answer, sent jsonb)
+RETURNS graph_once.written LANGUAGE sql STABLE AS $$
   SELECT ROW(answer.id, answer.outcome, answer.version, answer.replayed,
     CASE WHEN answer.id IS NULL THEN '{}'
-      ELSE coalesce(graph_once.decode(graph_once.to_text(answer.properties)), sent, '{}') END)::graph_once.written
+      ELSE coalesce(graph_once.decode(graph_once.to_text(answer.properties)), sent,
+        '{}') END)::graph_once.written
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.run_write(graph text, target graph_once.named_key, props jsonb,
@@ -29,13 +31,16 @@ DECLARE
   answer graph_once.answer;
 BEGIN
   IF graph_once.only_merges(write) THEN
-    EXECUTE 'SELECT ' || graph_once.label_function(graph, (target.key).label, 'shortcut') || '($1) AS answer' INTO shortcut
-    USING ROW(graph, (target.key).label, (target.key).claim, (target.key).text, target.endpoints, graph_once.to_agtype(write.props),
-      write.receipt, write.fingerprint, graph_once.lone_writer(), wait_ms, retention_ms)::graph_once.lone_merge;
+    EXECUTE 'SELECT ' || graph_once.label_function(graph, (target.key).label, 'shortcut') || '($1) AS answer'
+    INTO shortcut
+    USING ROW(graph, (target.key).label, (target.key).claim, (target.key).text, target.endpoints,
+      graph_once.to_agtype(write.props), write.receipt, write.fingerprint, graph_once.lone_writer(), wait_ms,
+        retention_ms)::graph_once.lone_merge;
     answer := shortcut.answer;
   END IF;
   IF answer.place IS NULL THEN
-    answer := graph_once.write_one(graph, target.key, target.endpoints, write, graph_once.lone_writer(), wait_ms, retention_ms);
+    answer := graph_once.write_one(graph, target.key, target.endpoints, write, graph_once.lone_writer(),
+      wait_ms, retention_ms);
   END IF;
   IF answer.refusal IS NOT NULL THEN
     PERFORM graph_once.raise_refusal(call, answer, prefix => '');
@@ -43,7 +48,8 @@ BEGIN
   RETURN graph_once.to_written(answer, call.sent);
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.upsert_vertex(graph text, label text, props jsonb, options jsonb DEFAULT NULL)
+CREATE OR REPLACE FUNCTION graph_once.upsert_vertex(
+  graph text, label text, props jsonb, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
   RETURN graph_once.run_write(graph, graph_once.vertex_key(graph, label, graph_once.check_props(props)),
@@ -58,7 +64,8 @@ BEGIN
     props, is_once => true, request => request, options => options);
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.delete_vertex(graph text, label text, key jsonb, options jsonb DEFAULT NULL)
+CREATE OR REPLACE FUNCTION graph_once.delete_vertex(
+  graph text, label text, key jsonb, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
   RETURN graph_once.run_write(graph, graph_once.vertex_key(graph, label, key),
@@ -73,12 +80,14 @@ BEGIN
     props => NULL, is_once => true, request => request, options => options);
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.upsert_edge(graph text, label text,
-  start_label text, start_key jsonb, end_label text, end_key jsonb, props jsonb DEFAULT '{}', options jsonb DEFAULT NULL)
+CREATE OR REPLACE FUNCTION graph_once.upsert_edge(
+  graph text, label text, start_label text, start_key jsonb, end_label text, end_key jsonb,
+  props jsonb DEFAULT '{}', options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
   RETURN graph_once.run_write(graph,
-    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, graph_once.check_props(props)),
+    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key,
+      graph_once.check_props(props)),
     props, is_once => false, request => NULL, options => options);
 END $$;
 
@@ -88,15 +97,18 @@ CREATE OR REPLACE FUNCTION graph_once.upsert_edge_once(graph text, label text,
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
   RETURN graph_once.run_write(graph,
-    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, graph_once.check_props(props)),
+    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key,
+      graph_once.check_props(props)),
     props, is_once => true, request => request, options => options);
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.delete_edge(graph text, label text,
-  start_label text, start_key jsonb, end_label text, end_key jsonb, key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
+CREATE OR REPLACE FUNCTION graph_once.delete_edge(
+  graph text, label text, start_label text, start_key jsonb, end_label text, end_key jsonb,
+  key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
-  RETURN graph_once.run_write(graph, graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
+  RETURN graph_once.run_write(graph,
+    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
     props => NULL, is_once => false, request => NULL, options => options);
 END $$;
 
@@ -105,7 +117,8 @@ CREATE OR REPLACE FUNCTION graph_once.delete_edge_once(graph text, label text,
   request text, key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
-  RETURN graph_once.run_write(graph, graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
+  RETURN graph_once.run_write(graph,
+    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
     props => NULL, is_once => true, request => request, options => options);
 END $$;
 

@@ -10,10 +10,12 @@ BEGIN
 END $$;
 
 -- What a label's `read` gives, where keys may be duplicated or hidden.
-CREATE OR REPLACE FUNCTION graph_once.read_with_care(graph text, keys graph_once.key[], ends graph_once.stored_row[])
+CREATE OR REPLACE FUNCTION graph_once.read_with_care(
+  graph text, keys graph_once.key[], ends graph_once.stored_row[])
 RETURNS SETOF graph_once.read_entity LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  rows graph_once.stored_row[] := graph_once.read_rows(graph, keys, ends, graph_once.room_for_each(cardinality(keys)));
+  rows graph_once.stored_row[] :=
+    graph_once.read_rows(graph, keys, ends, graph_once.room_for_each(cardinality(keys)));
   entity graph_once.stored_row;
 BEGIN
   FOR n IN 1 .. cardinality(keys) LOOP
@@ -22,10 +24,13 @@ BEGIN
       RETURN NEXT ROW(n, true, NULL, NULL, NULL, NULL, NULL)::graph_once.read_entity;
     ELSIF entity.id IS NOT NULL THEN
       RETURN NEXT ROW(n, false,
-        graph_once.to_bigint(entity.id), graph_once.to_bigint(entity.start_id), graph_once.to_bigint(entity.end_id),
-        graph_once.version_after((SELECT c.version FROM graph_once.claims c WHERE c.key = keys[n].claim), true, 0),
+        graph_once.to_bigint(entity.id), graph_once.to_bigint(entity.start_id),
+          graph_once.to_bigint(entity.end_id),
+        graph_once.version_after((SELECT c.version FROM graph_once.claims c WHERE c.key = keys[n].claim),
+          true, 0),
         graph_once.to_text(coalesce(entity.properties,
-          (graph_once.read_rows(graph, keys[n:n], ends, room => NULL))[1].properties)))::graph_once.read_entity;
+          (graph_once.read_rows(graph, keys[n:n], ends,
+            room => NULL))[1].properties)))::graph_once.read_entity;
     END IF;
   END LOOP;
 END $$;

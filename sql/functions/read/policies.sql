@@ -8,7 +8,8 @@ CREATE OR REPLACE FUNCTION graph_once.calling_role() RETURNS name LANGUAGE sql S
   SELECT coalesce(nullif(current_setting('role'), 'none')::name, session_user)
 $$;
 
--- Where the owner reads the label's rows past any policy. Null if it cannot, or if the caller has no right to ask.
+-- Where the owner reads the label's rows past any policy.
+-- Null if it cannot, or if the caller has no right to ask.
 CREATE OR REPLACE FUNCTION graph_once.unfiltered_sql(label graph_once.label) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -25,7 +26,8 @@ BEGIN
   END IF;
 
   -- FORCE binds even the owner, but not in a query on the parent.
-  parent := format('%I.%I', label.graph, CASE WHEN label.is_edge THEN '_ag_label_edge' ELSE '_ag_label_vertex' END);
+  parent := format('%I.%I', label.graph, CASE WHEN label.is_edge THEN '_ag_label_edge'
+    ELSE '_ag_label_vertex' END);
   IF row_security_active(parent) OR NOT has_table_privilege(parent, 'SELECT') THEN
     RETURN NULL;
   END IF;
@@ -61,7 +63,8 @@ DECLARE
   row_ids tid[];
 BEGIN
   IF source IS NOT NULL THEN
-    EXECUTE format('SELECT ARRAY(SELECT t.ctid FROM %s t WHERE %s)', source, graph_once.matches_ids_sql(columns))
+    EXECUTE format('SELECT ARRAY(SELECT t.ctid FROM %s t WHERE %s)', source,
+      graph_once.matches_ids_sql(columns))
     INTO row_ids USING ids;
   END IF;
   RETURN row_ids;
@@ -86,12 +89,14 @@ BEGIN
           WHEN $3[wanted.n] IS NOT NULL THEN graph_once.blocked_by('hidden') END)
       FROM %s)
     $read$, graph_once.ends_sql(label), label.home,
-    CASE WHEN row_ids IS NULL THEN label.matches_key ELSE 't.ctid = $3[wanted.n]' END, graph_once.wanted_sql())
+    CASE WHEN row_ids IS NULL THEN label.matches_key
+      ELSE 't.ctid = $3[wanted.n]' END, graph_once.wanted_sql())
   INTO rows USING keys, ends, row_ids, room;
   RETURN rows;
 END $$;
 
--- The same with the rows locked. That also applies the policy for UPDATE, which must not make an entity seem absent.
+-- The same with the rows locked.
+-- That also applies the policy for UPDATE, which must not make an entity seem absent.
 CREATE OR REPLACE FUNCTION graph_once.look_under_policy(label graph_once.label, keys graph_once.key[],
   ends graph_once.stored_row[], room integer)
 RETURNS graph_once.stored_row[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$

@@ -1,11 +1,14 @@
 -- Finding a label's rows, by key or by id.
 
--- Whether a label's own `find` or `read` is all that it takes. Its `marker` is an argument so that a dropped label is an error.
+-- Whether a label's own `find` or `read` is all that it takes.
+-- Its `marker` is an argument so that a dropped label is an error.
 CREATE OR REPLACE FUNCTION graph_once.is_read_plainly(marker regclass, home regclass) RETURNS boolean
 LANGUAGE sql STABLE AS $$ SELECT marker IS NOT NULL AND NOT row_security_active(home) $$;
 
--- The row of each of one label's keys, or null. `ends` has the rows of the edges' endpoints, and `room` is as for `if_within`.
-CREATE OR REPLACE FUNCTION graph_once.read_rows(graph text, keys graph_once.key[], ends graph_once.stored_row[], room integer)
+-- The row of each of one label's keys, or null.
+-- `ends` has the rows of the edges' endpoints, and `room` is as for `if_within`.
+CREATE OR REPLACE FUNCTION graph_once.read_rows(
+  graph text, keys graph_once.key[], ends graph_once.stored_row[], room integer)
 RETURNS graph_once.stored_row[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
   label graph_once.label;
@@ -38,7 +41,8 @@ CREATE OR REPLACE FUNCTION graph_once.wanted_sql() RETURNS text LANGUAGE sql IMM
     'FROM generate_subscripts($1, 1) n) wanted'
 $$;
 
-CREATE OR REPLACE FUNCTION graph_once.ends_sql(label graph_once.label) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.ends_sql(label graph_once.label)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN label.is_edge THEN 't.start_id, t.end_id'
     ELSE 'NULL::ag_catalog.graphid, NULL::ag_catalog.graphid' END
 $$;
@@ -95,7 +99,8 @@ END $$;
 -- The condition that a row has one of the ids in $1 in one of these columns.
 CREATE OR REPLACE FUNCTION graph_once.matches_ids_sql(columns graph_once.id_column[]) RETURNS text
 LANGUAGE sql STABLE AS $$
-  SELECT 't.' || array_to_string(columns, ' OPERATOR(ag_catalog.=) ANY ($1) OR t.') || ' OPERATOR(ag_catalog.=) ANY ($1)'
+  SELECT 't.' || array_to_string(columns, ' OPERATOR(ag_catalog.=) ANY ($1) OR t.')
+    || ' OPERATOR(ag_catalog.=) ANY ($1)'
 $$;
 
 -- The query for the rows that have one of `ids` in one of `columns`. It binds `ids`, and then `row_ids`.
@@ -109,10 +114,12 @@ BEGIN
   END IF;
   query := format('SELECT t.ctid, t.id, %s, t.properties, NULL::graph_once.obstacle FROM ONLY %s t WHERE %s',
     graph_once.ends_sql(label), label.home,
-    CASE WHEN row_ids IS NULL THEN graph_once.matches_ids_sql(columns) ELSE 't.ctid OPERATOR(pg_catalog.=) ANY ($2)' END);
+    CASE WHEN row_ids IS NULL THEN graph_once.matches_ids_sql(columns)
+      ELSE 't.ctid OPERATOR(pg_catalog.=) ANY ($2)' END);
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.rows_by_id(label graph_once.label, columns graph_once.id_column[], ids ag_catalog.graphid[])
+CREATE OR REPLACE FUNCTION graph_once.rows_by_id(
+  label graph_once.label, columns graph_once.id_column[], ids ag_catalog.graphid[])
 RETURNS SETOF graph_once.stored_row LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
   plan record := graph_once.plan_rows_by_id(label, columns, ids);
@@ -125,18 +132,21 @@ END $$;
 
 -- Those of the vertices that have a declared label.
 CREATE OR REPLACE FUNCTION graph_once.vertices_by_id(graph_id uuid, ids ag_catalog.graphid[])
-RETURNS TABLE (id ag_catalog.graphid, label integer, label_name text, key_names text[], properties ag_catalog.agtype)
+RETURNS TABLE (id ag_catalog.graphid, label integer, label_name text, key_names text[],
+  properties ag_catalog.agtype)
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   part record;
 BEGIN
   FOR part IN
     SELECT l.graph_name, l.id, l.name, l.key_names, wanted.ids
-    FROM (SELECT graph_once.to_bigint(i) >> 48 AS age_id, array_agg(i) AS ids FROM unnest(ids) i GROUP BY 1) wanted
+    FROM (SELECT graph_once.to_bigint(i) >> 48 AS age_id, array_agg(i) AS ids FROM unnest(ids) i
+      GROUP BY 1) wanted
     JOIN graph_once.live_labels l ON l.graph = graph_id AND l.age_id = wanted.age_id
   LOOP
     RETURN QUERY SELECT v.id, part.id, part.name, part.key_names, v.properties
-    FROM graph_once.rows_by_id(graph_once.open_label(part.graph_name, part.id, will_write => false), '{id}', part.ids) v;
+    FROM graph_once.rows_by_id(graph_once.open_label(part.graph_name, part.id, will_write => false), '{id}',
+      part.ids) v;
   END LOOP;
 END $$;
 
@@ -144,6 +154,7 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.vertex_claims(graph_id uuid, ids ag_catalog.graphid[])
 RETURNS TABLE (id ag_catalog.graphid, label integer, key text, claim uuid) LANGUAGE sql STABLE AS $$
   SELECT DISTINCT v.id, v.label, k.key, graph_once.vertex_claim(v.label, k.key)
-  FROM graph_once.vertices_by_id(graph_id, ids) v, LATERAL graph_once.key_text(v.properties, v.key_names) k (key)
+  FROM graph_once.vertices_by_id(graph_id, ids) v,
+    LATERAL graph_once.key_text(v.properties, v.key_names) k (key)
   WHERE k.key IS NOT NULL
 $$;

@@ -6,7 +6,8 @@
 CREATE OR REPLACE FUNCTION graph_once.holds_edges(home regclass) RETURNS boolean LANGUAGE sql STABLE AS $$
   SELECT EXISTS (
     SELECT FROM pg_catalog.pg_class c WHERE c.relname = '_ag_label_edge'
-      AND c.oid IN (SELECT home::oid UNION SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = home))
+      AND c.oid IN (SELECT home::oid UNION SELECT inhparent FROM pg_catalog.pg_inherits
+        WHERE inhrelid = home))
 $$;
 
 -- Null if the label is not declared.
@@ -42,7 +43,8 @@ $$;
 
 CREATE OR REPLACE FUNCTION graph_once.lock_edges_at(graph_name text, vertex_ids ag_catalog.graphid[])
 RETURNS TABLE (home regclass, row_ids tid[]) LANGUAGE sql AS $$
-  SELECT * FROM graph_once.lock_copies(format('%I._ag_label_edge', graph_name), '{start_id, end_id}', vertex_ids)
+  SELECT * FROM graph_once.lock_copies(format('%I._ag_label_edge', graph_name), '{start_id, end_id}',
+    vertex_ids)
 $$;
 
 -- Those of `ids` that are in none of `columns` of `source`.
@@ -63,8 +65,10 @@ BEGIN
   RETURN ids;
 END $$;
 
--- Claims these vertices, or these edges' ends, as a vertex delete does. That keeps guarded writers off their edges too.
-CREATE OR REPLACE FUNCTION graph_once.claim_copies(graph_id uuid, home regclass, ids ag_catalog.graphid[], wait_ms integer)
+-- Claims these vertices, or these edges' ends, as a vertex delete does.
+-- That keeps guarded writers off their edges too.
+CREATE OR REPLACE FUNCTION graph_once.claim_copies(
+  graph_id uuid, home regclass, ids ag_catalog.graphid[], wait_ms integer)
 RETURNS void LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp SET jit = off
 SET enable_seqscan = on SET enable_indexscan = off SET enable_indexonlyscan = off SET enable_bitmapscan = off
 SET row_security = off
@@ -82,13 +86,15 @@ BEGIN
   FROM graph_once.vertex_claims(graph_id, ids) ORDER BY label, claim;
 END $$;
 
--- The caller has locked the rows. The ends are null for a vertex, and `other_columns` unless the owner has added some.
+-- The caller has locked the rows.
+-- The ends are null for a vertex, and `other_columns` unless the owner has added some.
 -- `age` is how many transactions ago the row was written.
 CREATE OR REPLACE FUNCTION graph_once.read_copies(home regclass, row_ids tid[])
 RETURNS TABLE (row_id tid, id ag_catalog.graphid, start_id ag_catalog.graphid, end_id ag_catalog.graphid,
   properties ag_catalog.agtype, other_columns jsonb, age integer)
 LANGUAGE plpgsql STABLE
-SET search_path = ag_catalog, pg_temp SET row_security = off SET extra_float_digits = 3 SET enable_seqscan = off SET jit = off
+SET search_path = ag_catalog, pg_temp SET row_security = off SET extra_float_digits = 3
+SET enable_seqscan = off SET jit = off
 AS $$
 DECLARE
   is_edge boolean := graph_once.holds_edges(home);
@@ -110,7 +116,8 @@ BEGIN
   END IF;
 END $$;
 
--- Refuses to remove or renumber rows where a foreign key would then delete or change others, which nothing saves.
+-- Refuses to remove or renumber rows where a foreign key would then delete or change others, which
+-- nothing saves.
 -- Postgres does that also while another row has the same id.
 CREATE OR REPLACE FUNCTION graph_once.check_no_cascade(home regclass, row_ids tid[], is_removal boolean)
 RETURNS void LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp SET row_security = off SET jit = off AS $$
@@ -120,7 +127,8 @@ DECLARE
 BEGIN
   FOR foreign_key IN
     SELECT c.conname, c.conrelid::regclass AS referrer, (
-      SELECT string_agg(format('stored.%I OPERATOR(%s.%s) referrer.%I', own.attname, o.oprnamespace::regnamespace, o.oprname, other.attname), ' AND ')
+      SELECT string_agg(format('stored.%I OPERATOR(%s.%s) referrer.%I', own.attname,
+        o.oprnamespace::regnamespace, o.oprname, other.attname), ' AND ')
       FROM unnest(c.confkey, c.conkey, c.conpfeqop) pair (own_number, other_number, equals)
       JOIN pg_attribute own ON own.attrelid = home AND own.attnum = pair.own_number
       JOIN pg_attribute other ON other.attrelid = c.conrelid AND other.attnum = pair.other_number

@@ -4,18 +4,21 @@
 -- policies run under the session's own settings.
 
 -- All the properties of several maps. Where they differ, the later one wins.
-CREATE OR REPLACE AGGREGATE graph_once.merged(ag_catalog.agtype) (SFUNC = ag_catalog.agtype_concat, STYPE = ag_catalog.agtype);
+CREATE OR REPLACE AGGREGATE graph_once.merged(ag_catalog.agtype) (SFUNC = ag_catalog.agtype_concat,
+  STYPE = ag_catalog.agtype);
 
 -- What becomes of each row that is a copy or must move. Edges are compared by where they will be, once
 -- each of `vertex_ids` is replaced by its match in `kept_ids`.
 --
 -- Copies have the same usable key. With `within_id` they also have the same id, and equal properties do for
--- a key. The oldest is kept, and has the `change`. A `part` is a few megabytes of changes, so it fits an array.
+-- a key. The oldest is kept, and has the `change`.
+-- A `part` is a few megabytes of changes, so it fits an array.
 CREATE OR REPLACE FUNCTION graph_once.plan_merges(home regclass, row_ids tid[], within_id boolean,
   vertex_ids ag_catalog.graphid[] DEFAULT NULL, kept_ids ag_catalog.graphid[] DEFAULT NULL)
 RETURNS TABLE (part bigint, row_id tid, id ag_catalog.graphid, kept_id ag_catalog.graphid,
   action text, is_moved boolean, change graph_once.change)
-LANGUAGE sql STABLE SET search_path = ag_catalog, pg_temp SET extra_float_digits = 3 SET enable_nestloop = off SET jit = off
+LANGUAGE sql STABLE SET search_path = ag_catalog, pg_temp SET extra_float_digits = 3 SET enable_nestloop = off
+SET jit = off
 AS $$
   WITH declared AS MATERIALIZED (
     SELECT shape = 'undirected edge' AS is_undirected, key_names FROM graph_once.declaration_of(home)
@@ -26,7 +29,8 @@ AS $$
       coalesce(a.kept_id, stored.start_id) AS start_id, coalesce(b.kept_id, stored.end_id) AS end_id,
       a.id IS NOT NULL OR b.id IS NOT NULL AS is_moved,
       coalesce(graph_once.key_text(stored.properties, (SELECT key_names FROM declared)),
-        CASE WHEN within_id THEN sha256(agtype_send(stored.properties))::text ELSE stored.row_id::text END) AS key
+        CASE WHEN within_id THEN sha256(agtype_send(stored.properties))::text
+          ELSE stored.row_id::text END) AS key
     FROM graph_once.read_copies(home, row_ids) stored
     LEFT JOIN replaced a ON a.id = stored.start_id
     LEFT JOIN replaced b ON b.id = stored.end_id
@@ -50,7 +54,8 @@ AS $$
   SELECT (sum(200 + coalesce(graph_once.full_size(before) + graph_once.full_size(after), 0))
       OVER (ORDER BY kept_id, kept_row))::bigint >> 22,
     row_id, id, kept_id, action, is_moved,
-    ROW(NULL, NULL, NULL, id, NULL, before, after, start_id, NULL, NULL, end_id, NULL, NULL)::graph_once.change
+    ROW(NULL, NULL, NULL, id, NULL, before, after, start_id, NULL, NULL, end_id, NULL,
+      NULL)::graph_once.change
   FROM decided
 $$;
 
@@ -80,7 +85,8 @@ BEGIN
       -- With an order, the parts are gathered one at a time.
       array_agg(p.change ORDER BY p.id) FILTER (WHERE p.action = 'kept') AS merges,
       count(*) FILTER (WHERE p.action <> 'merged' AND p.is_moved) AS moves
-    FROM graph_once.plan_merges(home, row_ids, within_id, vertex_ids, kept_ids) p GROUP BY p.part ORDER BY p.part
+    FROM graph_once.plan_merges(home, row_ids, within_id, vertex_ids, kept_ids) p GROUP BY p.part
+    ORDER BY p.part
   LOOP
     PERFORM graph_once.save_copies(home, due.row_ids, due.actions, due.merged_into);
     -- Copies go first, or a unique index would refuse the moves.

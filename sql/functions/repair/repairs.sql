@@ -11,7 +11,8 @@ BEGIN
   -- Edges first, or the owner's foreign keys would refuse the removal of their ends, or delete them too.
   IF NOT graph_once.holds_edges(home) THEN
     SELECT array_agg(p.id), array_agg(p.kept_id) INTO removed_ids, kept_ids
-    FROM graph_once.plan_merges(home, graph_once.lock_copies_of(home, ids), false) p WHERE p.action = 'merged';
+    FROM graph_once.plan_merges(home, graph_once.lock_copies_of(home, ids), false) p
+    WHERE p.action = 'merged';
     SELECT sum(done.merged), sum(done.moved) INTO merged_edges, moved_edges
     FROM graph_once.lock_edges_at(graph_name, removed_ids || kept_ids) edges,
       graph_once.merge_copies(edges.home, edges.row_ids, false, removed_ids, kept_ids) done;
@@ -54,7 +55,8 @@ BEGIN
     INTO row_ids USING due.row_ids;
     PERFORM graph_once.check_count(cardinality(row_ids), cardinality(due.row_ids));
     changes := ARRAY(
-      SELECT ROW(NULL, NULL, NULL, id, NULL, properties, properties, start_id, NULL, NULL, end_id, NULL, NULL)::graph_once.change
+      SELECT ROW(NULL, NULL, NULL, id, NULL, properties, properties, start_id, NULL, NULL, end_id, NULL,
+        NULL)::graph_once.change
       FROM graph_once.read_copies(home, row_ids));
     PERFORM graph_once.record_repairs(home, changes, due.former_ids);
     renumbered := renumbered + cardinality(row_ids);
@@ -62,16 +64,19 @@ BEGIN
 END $$;
 
 -- Removes the edges of those of the vertices that do not exist.
-CREATE OR REPLACE FUNCTION graph_once.remove_dangling(graph_name text, vertex_ids ag_catalog.graphid[], OUT removed bigint)
+CREATE OR REPLACE FUNCTION graph_once.remove_dangling(
+  graph_name text, vertex_ids ag_catalog.graphid[], OUT removed bigint)
 LANGUAGE plpgsql AS $$
 DECLARE
-  lost_ids ag_catalog.graphid[] := graph_once.absent_ids(format('%I._ag_label_vertex', graph_name), '{id}', vertex_ids);
+  lost_ids ag_catalog.graphid[] :=
+    graph_once.absent_ids(format('%I._ag_label_vertex', graph_name), '{id}', vertex_ids);
   due record;
 BEGIN
   removed := 0;
   FOR due IN
     SELECT edges.home, array_agg(edge.row_id) AS row_ids, array_agg('dangling'::text) AS actions
-    FROM graph_once.lock_edges_at(graph_name, lost_ids) edges, unnest(edges.row_ids) WITH ORDINALITY edge (row_id, place)
+    FROM graph_once.lock_edges_at(graph_name, lost_ids) edges,
+      unnest(edges.row_ids) WITH ORDINALITY edge (row_id, place)
     GROUP BY edges.home, edge.place / 10000
   LOOP
     PERFORM graph_once.save_copies(due.home, due.row_ids, due.actions, NULL);

@@ -5,7 +5,8 @@ CREATE OR REPLACE FUNCTION graph_once.may_use_cypher(writer graph_once.writer) R
 LANGUAGE sql STABLE AS $$ SELECT writer <> 'rows' AND graph_once.reads_committed() $$;
 
 -- For a table that is not plain.
-CREATE OR REPLACE FUNCTION graph_once.check_writer(label graph_once.label, writer graph_once.writer, write graph_once.planned_write)
+CREATE OR REPLACE FUNCTION graph_once.check_writer(
+  label graph_once.label, writer graph_once.writer, write graph_once.planned_write)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF writer = 'cypher' AND write.props IS NOT NULL THEN
@@ -22,7 +23,8 @@ RETURNS ag_catalog.agtype LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN graph_once.to_agtype(CASE WHEN start_id IS NULL
     THEN format('{"id": %s, "label": "%s", "properties": {}}::vertex', id, label)
-    ELSE format('{"id": %s, "label": "%s", "end_id": %s, "start_id": %s, "properties": {}}::edge', id, label, end_id, start_id) END);
+    ELSE format('{"id": %s, "label": "%s", "end_id": %s, "start_id": %s, "properties": {}}::edge', id, label,
+      end_id, start_id) END);
 END $$;
 
 -- The parameters of a label's `create_by_cypher`.
@@ -46,7 +48,8 @@ BEGIN
       EXECUTE 'SELECT ' || graph_once.label_function(label.graph, label.id, 'create_by_cypher') || '($1)'
       INTO stored.id USING graph_once.create_arguments(stored.properties, stored.start_id, stored.end_id);
     ELSE
-      EXECUTE 'SELECT ' || graph_once.graph_function(label.graph, 'update_by_cypher') || '($1, $2, $3, $4, $5)'
+      EXECUTE 'SELECT ' || graph_once.graph_function(label.graph, 'update_by_cypher')
+        || '($1, $2, $3, $4, $5)'
       USING label.name, stored.id, stored.start_id, stored.end_id, stored.properties;
     END IF;
     ids := ids || stored.id;
@@ -69,7 +72,8 @@ BEGIN
 END $$;
 
 -- Carries the decisions out, and gives their answers, now with the ids of new entities.
-CREATE OR REPLACE FUNCTION graph_once.apply(label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
+CREATE OR REPLACE FUNCTION graph_once.apply(
+  label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
   decisions graph_once.decisions, rows graph_once.stored_row[], ends graph_once.stored_row[],
   writer graph_once.writer, retention interval)
 RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
@@ -78,7 +82,8 @@ DECLARE
   answers graph_once.answer[] := decisions.answers;
 BEGIN
   IF decisions.created IS NOT NULL THEN
-    answers := graph_once.with_new_ids(answers, CASE WHEN by_cypher THEN graph_once.store_by_cypher(label, decisions.created)
+    answers := graph_once.with_new_ids(answers, CASE WHEN by_cypher
+      THEN graph_once.store_by_cypher(label, decisions.created)
       ELSE graph_once.insert_rows(label, decisions.created) END);
   END IF;
 
@@ -93,7 +98,8 @@ BEGIN
       graph_once.pick(keys, decisions.deleted), graph_once.pick(rows, decisions.deleted), retention);
   END IF;
 
-  IF label.table_kind = 'ordered' AND num_nonnulls(decisions.created, decisions.updated, decisions.deleted) > 0 THEN
+  IF label.table_kind = 'ordered'
+    AND num_nonnulls(decisions.created, decisions.updated, decisions.deleted) > 0 THEN
     answers[1] := graph_once.after_triggers(label, keys, ends, writes[1], answers[1]);
   END IF;
   RETURN answers;
@@ -108,10 +114,12 @@ DECLARE
 BEGIN
   IF answer.outcome = 'deleted' THEN
     IF stored.id IS NOT NULL THEN
-      RAISE triggered_action_exception USING MESSAGE = format('a trigger or a rule on %s kept the entity, or made it again', label.name);
+      RAISE triggered_action_exception
+        USING MESSAGE = format('a trigger or a rule on %s kept the entity, or made it again', label.name);
     END IF;
   ELSIF graph_once.to_bigint(stored.id) IS DISTINCT FROM answer.id THEN
-    RAISE triggered_action_exception USING MESSAGE = format('a trigger on %s removed the entity, or changed its id or its key', label.name);
+    RAISE triggered_action_exception
+      USING MESSAGE = format('a trigger on %s removed the entity, or changed its id or its key', label.name);
   ELSE
     answer.properties := graph_once.unless_sent(stored.properties, graph_once.to_agtype(write.props));
   END IF;

@@ -1,7 +1,8 @@
 -- Claim: the claims' primary key settles every race. locks.sql has the other ways to hold a claim.
 
 -- Takes the claims, making those that are missing, and gives them in order.
--- To spare a statement it counts on one change to each entity. `record` corrects those that had another number.
+-- To spare a statement it counts on one change to each entity.
+-- `record` corrects those that had another number.
 CREATE OR REPLACE FUNCTION graph_once.claim(keys graph_once.key[]) RETURNS graph_once.claims[]
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -17,7 +18,8 @@ BEGIN
 END $$;
 
 -- The version that a claim had before `claim` counted on a change.
-CREATE OR REPLACE FUNCTION graph_once.version_before(claim graph_once.claims, exists_now boolean) RETURNS bigint
+CREATE OR REPLACE FUNCTION graph_once.version_before(claim graph_once.claims, exists_now boolean)
+RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT graph_once.version_after(claim.version - 1, exists_now, 0) $$;
 
 -- Makes an edge writer whose snapshot still shows these vertices fail with 40001.

@@ -1,9 +1,10 @@
 -- Decide: what each write does, from what was found, by the rules in rules.sql.
 
 -- Folds each entity's writes, in order.
-CREATE OR REPLACE FUNCTION graph_once.decide_in_turn(label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
-  answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[], ends graph_once.stored_row[],
-  retention interval)
+CREATE OR REPLACE FUNCTION graph_once.decide_in_turn(
+  label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
+  answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[],
+  ends graph_once.stored_row[], retention interval)
 RETURNS graph_once.decisions LANGUAGE plpgsql STABLE AS $$
 DECLARE
   room integer := graph_once.room_for_each(cardinality(writes));
@@ -24,7 +25,8 @@ DECLARE
   effects graph_once.effect[];
 BEGIN
   FOR e IN 1 .. cardinality(keys) LOOP
-    entity := CASE WHEN label.is_edge THEN graph_once.with_ends(rows[e], ends[keys[e].start_at], ends[keys[e].end_at]) ELSE rows[e] END;
+    entity := CASE WHEN label.is_edge
+      THEN graph_once.with_ends(rows[e], ends[keys[e].start_at], ends[keys[e].end_at]) ELSE rows[e] END;
     claim := claims[e];
     claim.version := graph_once.version_before(claim, entity.id IS NOT NULL);
     was_changed := false;
@@ -32,9 +34,11 @@ BEGIN
     WHILE writes[n + 1].entity = e LOOP
       n := n + 1;
       answers[n] := coalesce(answers[n], CASE
-        WHEN graph_once.must_go_alone(label.table_kind, entity, was_changed, room) THEN graph_once.postponed(writes[n].place)
+        WHEN graph_once.must_go_alone(label.table_kind, entity, was_changed, room)
+          THEN graph_once.postponed(writes[n].place)
         WHEN graph_once.is_in_doubt(writes[n], entity, label.is_edge)
-          THEN graph_once.object_to(writes[n], label, entity, claim, ends[keys[e].start_at], ends[keys[e].end_at]) END);
+          THEN graph_once.object_to(writes[n], label, entity, claim, ends[keys[e].start_at],
+            ends[keys[e].end_at]) END);
       CONTINUE WHEN answers[n].place IS NOT NULL;
 
       sent := graph_once.to_agtype(writes[n].props);
@@ -72,9 +76,11 @@ END $$;
 
 -- The same in one query, which costs half as much, for upserts that each have an entity to themselves.
 -- Null if any of them needs more than the plain rules.
-CREATE OR REPLACE FUNCTION graph_once.decide_at_once(label graph_once.label, keys graph_once.key[],
-  writes graph_once.planned_write[], claims graph_once.claims[], rows graph_once.stored_row[], ends graph_once.stored_row[])
-RETURNS graph_once.decisions LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+CREATE OR REPLACE FUNCTION graph_once.decide_at_once(
+  label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
+  claims graph_once.claims[], rows graph_once.stored_row[], ends graph_once.stored_row[])
+RETURNS graph_once.decisions
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
   decisions graph_once.decisions;
@@ -87,36 +93,42 @@ BEGIN
     FROM (SELECT generate_subscripts(writes, 1) AS n) listed OFFSET 0
   ), merged AS (
     SELECT *, ROW((entity).row_id, (entity).id, (entity).start_id, (entity).end_id,
-      graph_once.properties_after(write, sent, (entity).properties, false), NULL)::graph_once.stored_row AS stored
+      graph_once.properties_after(write, sent, (entity).properties, false),
+        NULL)::graph_once.stored_row AS stored
     FROM met OFFSET 0
   ), judged AS (
     SELECT *, graph_once.outcome_of((entity).properties, (stored).properties) AS outcome FROM merged OFFSET 0
   ), counted AS (
     SELECT *, graph_once.version_after(
-      graph_once.version_before(claim, (entity).id IS NOT NULL), false, (outcome <> 'unchanged')::integer) AS version
+      graph_once.version_before(claim, (entity).id IS NOT NULL), false,
+        (outcome <> 'unchanged')::integer) AS version
     FROM judged
   )
   SELECT array_agg(graph_once.answer_with((write).place, sent, outcome, stored, version)),
     array_agg(stored) FILTER (WHERE outcome = 'created'),
     array_agg(stored) FILTER (WHERE outcome = 'updated'),
     NULL,
-    array_agg(ROW((claim).key, version, (claim).source_position, NULL, (claim).label, false)::graph_once.claims)
+    array_agg(ROW((claim).key, version, (claim).source_position, NULL, (claim).label,
+      false)::graph_once.claims)
       FILTER (WHERE version <> (claim).version),
     array_agg(ROW(n, (entity).properties, sent)::graph_once.effect)
       FILTER (WHERE label.has_change_events AND outcome <> 'unchanged')
   INTO decisions FROM counted
-  HAVING NOT bool_or(graph_once.is_in_doubt(write, entity, label.is_edge) OR (claim).is_stub OR (write).is_stub
+  HAVING NOT bool_or(graph_once.is_in_doubt(write, entity, label.is_edge) OR (claim).is_stub
+    OR (write).is_stub
     OR graph_once.must_go_alone(label.table_kind, entity, was_changed => false, room => 0));
   RETURN CASE WHEN FOUND THEN decisions END;
 END $$;
 
 -- `answers` has those that were recalled.
-CREATE OR REPLACE FUNCTION graph_once.decide(label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
-  answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[], ends graph_once.stored_row[],
-  retention interval)
+CREATE OR REPLACE FUNCTION graph_once.decide(
+  label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
+  answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[],
+  ends graph_once.stored_row[], retention interval)
 RETURNS graph_once.decisions LANGUAGE sql STABLE AS $$
   SELECT coalesce(
-    CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 1 AND answers IS NULL AND writes[1].props IS NOT NULL
+    CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 1 AND answers IS NULL
+      AND writes[1].props IS NOT NULL
       THEN graph_once.decide_at_once(label, keys, writes, claims, rows, ends) END,
     graph_once.decide_in_turn(label, keys, writes, answers, claims, rows, ends, retention))
 $$;

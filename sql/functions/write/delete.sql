@@ -39,13 +39,14 @@ LANGUAGE plpgsql AS $$
 DECLARE
   has_edges boolean;
 BEGIN
-  EXECUTE 'SELECT ' || graph_once.graph_function(graph, 'lock_edges') || '($1)' INTO has_edges USING vertex_ids;
+  EXECUTE 'SELECT ' || graph_once.graph_function(graph, 'lock_edges') || '($1)' INTO has_edges
+    USING vertex_ids;
   RETURN has_edges;
 END $$;
 
 -- For a client whose deletes take several statements.
-CREATE OR REPLACE FUNCTION graph_once.lock_edges_ahead(graph text, vertices graph_once.key[], wait_ms integer) RETURNS boolean
-LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+CREATE OR REPLACE FUNCTION graph_once.lock_edges_ahead(graph text, vertices graph_once.key[], wait_ms integer)
+RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
 BEGIN
@@ -54,7 +55,8 @@ END $$;
 
 -- Deletes every edge of the vertices, under any label. Says whether that may have run triggers.
 -- The caller holds the vertices' claims, so no guarded writer is at work on these edges.
-CREATE OR REPLACE FUNCTION graph_once.detach(label graph_once.label, vertices graph_once.stored_row[], retention interval)
+CREATE OR REPLACE FUNCTION graph_once.detach(
+  label graph_once.label, vertices graph_once.stored_row[], retention interval)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   all_edges regclass := format('%I._ag_label_edge', label.graph);
@@ -65,12 +67,14 @@ DECLARE
   triggers_ran boolean;
 BEGIN
   IF row_security_active(all_edges) THEN
-    RAISE insufficient_privilege USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
+    RAISE insufficient_privilege
+      USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
   END IF;
   -- A further pass takes the edges that triggers changed or added during the one before.
   FOR pass IN 1 .. 100 LOOP
     IF NOT graph_once.lock_edges(label.graph, vertex_ids) THEN RETURN pass > 1; END IF;
-    EXECUTE 'SELECT ' || graph_once.graph_function(label.graph, 'open_edges') || '($1)' INTO parts USING vertex_ids;
+    EXECUTE 'SELECT ' || graph_once.graph_function(label.graph, 'open_edges') || '($1)' INTO parts
+      USING vertex_ids;
     triggers_ran := false;
     LOOP
       FETCH parts INTO home, edges;
@@ -89,11 +93,13 @@ BEGIN
     CLOSE parts;
     IF NOT triggers_ran THEN RETURN pass > 1; END IF;
   END LOOP;
-  RAISE triggered_action_exception USING MESSAGE = 'a trigger keeps adding edges to the vertex that is being deleted';
+  RAISE triggered_action_exception
+    USING MESSAGE = 'a trigger keeps adding edges to the vertex that is being deleted';
 END $$;
 
 -- Those of the edges that are still where they were. Null if none is.
-CREATE OR REPLACE FUNCTION graph_once.unmoved_edges(all_edges regclass, home regclass, edges graph_once.stored_row[])
+CREATE OR REPLACE FUNCTION graph_once.unmoved_edges(
+  all_edges regclass, home regclass, edges graph_once.stored_row[])
 RETURNS graph_once.stored_row[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
   EXECUTE format($unmoved$
@@ -103,24 +109,29 @@ BEGIN
   RETURN edges;
 END $$;
 
--- On the label's own table if the caller may, so that its statement triggers and policies apply, and no other's publication.
-CREATE OR REPLACE FUNCTION graph_once.delete_edges(all_edges regclass, home regclass, row_ids tid[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- On the label's own table if the caller may, so that its statement triggers and policies apply, and no
+-- other's publication.
+CREATE OR REPLACE FUNCTION graph_once.delete_edges(all_edges regclass, home regclass, row_ids tid[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   deleted integer;
 BEGIN
   IF has_table_privilege(home, 'DELETE') THEN
     PERFORM graph_once.delete_rows(home, row_ids);
   ELSE
-    EXECUTE format('DELETE FROM %s e WHERE e.tableoid = $1 AND e.ctid = ANY ($2)', all_edges) USING home, row_ids;
+    EXECUTE format('DELETE FROM %s e WHERE e.tableoid = $1 AND e.ctid = ANY ($2)', all_edges)
+      USING home, row_ids;
     GET DIAGNOSTICS deleted = ROW_COUNT;
     PERFORM graph_once.check_count(deleted, cardinality(row_ids));
   END IF;
 END $$;
 
--- Moves the edges' claims on, forgets their receipts and emits their events. They have one label, which may be undeclared.
-CREATE OR REPLACE FUNCTION graph_once.record_detached(graph_id uuid, edges graph_once.stored_row[], retention interval)
-RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+-- Moves the edges' claims on, forgets their receipts and emits their events.
+-- They have one label, which may be undeclared.
+CREATE OR REPLACE FUNCTION graph_once.record_detached(
+  graph_id uuid, edges graph_once.stored_row[], retention interval)
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
 DECLARE
   declared graph_once.labels;
   changes graph_once.change[];
@@ -130,7 +141,8 @@ BEGIN
     AND EXISTS (SELECT FROM graph_once.live_labels live WHERE live.id = l.id);
   IF NOT FOUND THEN RETURN; END IF;
   changes := graph_once.name_changes(declared, ARRAY(
-    SELECT ROW(NULL, NULL, NULL, id, NULL, properties, NULL, start_id, NULL, NULL, end_id, NULL, NULL)::graph_once.change
+    SELECT ROW(NULL, NULL, NULL, id, NULL, properties, NULL, start_id, NULL, NULL, end_id, NULL,
+      NULL)::graph_once.change
     FROM unnest(edges)));
   DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT (unnest(changes)).claim));
   PERFORM graph_once.count_changes(declared, changes, expiry => clock_timestamp() + retention);

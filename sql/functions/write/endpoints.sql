@@ -7,7 +7,8 @@ RETURNS graph_once.stored_row[] LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $$
 DECLARE
-  met_idle_claim boolean := graph_once.lock_vertices(vertices, graph_once.endpoint_mode(create_missing), retention);
+  met_idle_claim boolean :=
+    graph_once.lock_vertices(vertices, graph_once.endpoint_mode(create_missing), retention);
   rows graph_once.stored_row[] := graph_once.find_vertices(graph, vertices);
   missing graph_once.key[];
   tombstones integer[];
@@ -18,7 +19,8 @@ BEGIN
     UPDATE graph_once.claims SET expires_at = NULL WHERE key = ANY (ARRAY(
       SELECT vertices[n].claim FROM generate_subscripts(vertices, 1) n
       WHERE rows[n].id IS NOT NULL
-        AND (SELECT idle.expires_at IS NOT NULL FROM graph_once.claims idle WHERE idle.key = vertices[n].claim)));
+        AND (SELECT idle.expires_at IS NOT NULL FROM graph_once.claims idle
+          WHERE idle.key = vertices[n].claim)));
   END IF;
   IF NOT create_missing THEN RETURN rows; END IF;
 
@@ -26,14 +28,16 @@ BEGIN
   SELECT array_agg(vertices[n]) FILTER (WHERE NOT has_position), array_agg(n) FILTER (WHERE has_position)
   INTO missing, tombstones
   FROM generate_subscripts(vertices, 1) n,
-    LATERAL (SELECT source_position IS NOT NULL FROM graph_once.claims WHERE key = vertices[n].claim LIMIT 1) c (has_position)
+    LATERAL (SELECT source_position IS NOT NULL FROM graph_once.claims
+      WHERE key = vertices[n].claim LIMIT 1) c (has_position)
   WHERE rows[n].id IS NULL;
   IF missing IS NOT NULL THEN
     PERFORM graph_once.lock_vertices(missing, 'upsert', retention);
     rows := graph_once.find_vertices(graph, vertices);
     tombstones := ARRAY(
       SELECT n FROM generate_subscripts(vertices, 1) n
-      WHERE rows[n].id IS NULL AND (SELECT source_position IS NOT NULL FROM graph_once.claims WHERE key = vertices[n].claim));
+      WHERE rows[n].id IS NULL AND (SELECT source_position IS NOT NULL FROM graph_once.claims
+        WHERE key = vertices[n].claim));
   END IF;
   FOREACH place IN ARRAY coalesce(tombstones, '{}') LOOP
     rows[place] := coalesce(rows[place], graph_once.blocked_by('deleted_at_position'));
@@ -43,8 +47,9 @@ END $$;
 
 -- Creates the missing endpoints of the edges that are to be created, with nothing but their keys.
 -- Says whether there were any.
-CREATE OR REPLACE FUNCTION graph_once.make_stubs(graph text, keys graph_once.key[], endpoints graph_once.key[],
-  writes graph_once.planned_write[], decisions graph_once.decisions, writer graph_once.writer, retention interval)
+CREATE OR REPLACE FUNCTION graph_once.make_stubs(
+  graph text, keys graph_once.key[], endpoints graph_once.key[], writes graph_once.planned_write[],
+  decisions graph_once.decisions, writer graph_once.writer, retention interval)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   part record;
@@ -77,6 +82,7 @@ BEGIN
     FROM missing
   )
   SELECT array_agg(vertex ORDER BY n), array_agg(
-    graph_once.plan_write(n, n, graph_once.key_properties(key_names, (vertex).text)::text, is_stub => true) ORDER BY n)
+    graph_once.plan_write(n, n, graph_once.key_properties(key_names, (vertex).text)::text, is_stub => true)
+      ORDER BY n)
   FROM numbered GROUP BY (vertex).label ORDER BY (vertex).label;
 END $$;

@@ -22,7 +22,8 @@ BEGIN
   RETURN rows;
 END $$;
 
--- For a caller who holds the claims and is not writing yet: locks the rows against clients that take no claim.
+-- For a caller who holds the claims and is not writing yet: locks the rows against clients that take no
+-- claim.
 CREATE OR REPLACE FUNCTION graph_once.lock_rows(graph text,
   keys graph_once.key[], endpoints graph_once.key[], wait_ms integer)
 RETURNS void LANGUAGE plpgsql SET lock_timeout = '30s' AS $$

@@ -24,7 +24,8 @@ CREATE OR REPLACE FUNCTION graph_once.replay(place integer, fingerprint uuid, re
 RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN receipt.fingerprint <> fingerprint THEN graph_once.refused(place, 'key_reused')
     ELSE graph_once.answered(place, receipt.outcome, true,
-      coalesce(receipt.former_id, receipt.entity), receipt.start_id, receipt.end_id, receipt.version, receipt.properties) END
+      coalesce(receipt.former_id, receipt.entity), receipt.start_id, receipt.end_id, receipt.version,
+        receipt.properties) END
 $$;
 
 -- The answer to each write, or null where it is no repeat.
@@ -71,10 +72,12 @@ BEGIN
   SELECT array_agg(claim), array_agg(claim) FILTER (WHERE obstacle IS NULL)
   INTO void, gone
   FROM (
-    SELECT keys[n].claim, rows[n].id, graph_once.obstacle_to(rows[n], ends[keys[n].start_at], ends[keys[n].end_at]) AS obstacle
+    SELECT keys[n].claim, rows[n].id,
+      graph_once.obstacle_to(rows[n], ends[keys[n].start_at], ends[keys[n].end_at]) AS obstacle
     FROM generate_subscripts(keys, 1) n) listed
   WHERE obstacle IS DISTINCT FROM 'duplicated'
-    AND (SELECT r.entity IS DISTINCT FROM graph_once.to_bigint(id) FROM graph_once.receipts r WHERE r.key = claim);
+    AND (SELECT r.entity IS DISTINCT FROM graph_once.to_bigint(id) FROM graph_once.receipts r
+      WHERE r.key = claim);
   IF holds_claims AND gone IS NOT NULL THEN
     DELETE FROM graph_once.receipts WHERE key = ANY (gone);
   END IF;

@@ -22,7 +22,8 @@ BEGIN
       SELECT keys[writes[n].entity].claim FROM generate_subscripts(writes, 1) n
       WHERE answers[n].outcome IN ('created', 'deleted') AND NOT answers[n].replayed));
   END IF;
-  -- A receipt without a request has its claim's key and no expiry, so it is kept only where there is an entity.
+  -- A receipt without a request has its claim's key and no expiry, so it is kept only where there is an
+  -- entity.
   INSERT INTO graph_once.receipts
     (key, fingerprint, label, writer, expires_at, outcome, entity, start_id, end_id, version, properties)
   SELECT (write).receipt, (write).fingerprint, label.id, bound_role,
@@ -33,16 +34,19 @@ BEGIN
     AND ((answer).id IS NOT NULL OR (write).receipt <> keys[(write).entity].claim);
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.change_of(key graph_once.key, start_key graph_once.key, end_key graph_once.key,
-  start_vertex graph_once.stored_row, end_vertex graph_once.stored_row,
-  answer graph_once.answer, before ag_catalog.agtype, sent ag_catalog.agtype)
+CREATE OR REPLACE FUNCTION graph_once.change_of(
+  key graph_once.key, start_key graph_once.key, end_key graph_once.key,
+  start_vertex graph_once.stored_row, end_vertex graph_once.stored_row, answer graph_once.answer,
+  before ag_catalog.agtype, sent ag_catalog.agtype)
 RETURNS graph_once.change LANGUAGE sql STABLE AS $$
   SELECT ROW(key.label, key.claim, key.text, graph_once.to_graphid(answer.id), answer.version,
     before, coalesce(answer.properties, sent),
-    start_vertex.id, start_key.label, start_key.text, end_vertex.id, end_key.label, end_key.text)::graph_once.change
+    start_vertex.id, start_key.label, start_key.text, end_vertex.id, end_key.label,
+      end_key.text)::graph_once.change
 $$;
 
-CREATE OR REPLACE FUNCTION graph_once.record_events(keys graph_once.key[], endpoints graph_once.key[], ends graph_once.stored_row[],
+CREATE OR REPLACE FUNCTION graph_once.record_events(
+  keys graph_once.key[], endpoints graph_once.key[], ends graph_once.stored_row[],
   writes graph_once.planned_write[], answers graph_once.answer[], effects graph_once.effect[])
 RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN

@@ -5,7 +5,8 @@ CREATE OR REPLACE FUNCTION graph_once.check_count(written integer, due integer) 
 LANGUAGE plpgsql AS $$
 BEGIN
   IF written IS DISTINCT FROM due THEN
-    RAISE 'only % of % rows were written: a trigger or a row policy on the label held the others back', coalesce(written, 0), due;
+    RAISE 'only % of % rows were written: a trigger or a row policy on the label held the others back',
+      coalesce(written, 0), due;
   END IF;
 END $$;
 
@@ -19,7 +20,8 @@ DECLARE
   id ag_catalog.graphid;
   ids ag_catalog.graphid[];
 BEGIN
-  FOR id IN EXECUTE format('INSERT INTO %s %s FROM (SELECT unnest($1) AS sent) listed RETURNING id', label.home, source)
+  FOR id IN EXECUTE format('INSERT INTO %s %s FROM (SELECT unnest($1) AS sent) listed RETURNING id',
+    label.home, source)
   USING rows LOOP
     ids := array_append(ids, id);
   END LOOP;

@@ -26,20 +26,23 @@ RETURNS graph_once.outcome LANGUAGE sql IMMUTABLE AS $$
     ELSE 'updated' END
 $$;
 
--- The caller has the props that it sent, even on a replay, so an answer leaves out properties that are just those.
+-- The caller has the props that it sent, even on a replay, so an answer leaves out properties that are
+-- just those.
 CREATE OR REPLACE FUNCTION graph_once.unless_sent(properties ag_catalog.agtype, sent ag_catalog.agtype)
 RETURNS ag_catalog.agtype LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN NOT graph_once.is_same(properties, sent) THEN properties END
 $$;
 
 -- The answer to a write that leaves the entity like this.
-CREATE OR REPLACE FUNCTION graph_once.answer_with(place integer, sent ag_catalog.agtype, outcome graph_once.outcome,
-  entity graph_once.stored_row, version bigint)
+CREATE OR REPLACE FUNCTION graph_once.answer_with(
+  place integer, sent ag_catalog.agtype, outcome graph_once.outcome, entity graph_once.stored_row,
+  version bigint)
 RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN entity.properties IS NULL AND outcome <> 'deleted'
     THEN graph_once.answered(place, outcome, false, NULL, NULL, NULL, 0, NULL)
     ELSE graph_once.answered(place, outcome, false,
-      graph_once.to_bigint(entity.id), graph_once.to_bigint(entity.start_id), graph_once.to_bigint(entity.end_id),
+      graph_once.to_bigint(entity.id), graph_once.to_bigint(entity.start_id),
+        graph_once.to_bigint(entity.end_id),
       version, graph_once.unless_sent(entity.properties, sent)) END
 $$;
 
@@ -47,20 +50,23 @@ $$;
 CREATE OR REPLACE FUNCTION graph_once.with_ends(edge graph_once.stored_row,
   start_vertex graph_once.stored_row, end_vertex graph_once.stored_row)
 RETURNS graph_once.stored_row LANGUAGE sql IMMUTABLE AS $$
-  SELECT ROW(edge.row_id, edge.id, coalesce(edge.start_id, start_vertex.id), coalesce(edge.end_id, end_vertex.id),
+  SELECT ROW(edge.row_id, edge.id, coalesce(edge.start_id, start_vertex.id),
+    coalesce(edge.end_id, end_vertex.id),
     edge.properties, graph_once.obstacle_to(edge, start_vertex, end_vertex))::graph_once.stored_row
 $$;
 
 -- False where `object_to` is sure to find nothing, as it mostly is.
-CREATE OR REPLACE FUNCTION graph_once.is_in_doubt(write graph_once.planned_write, entity graph_once.stored_row, is_edge boolean)
+CREATE OR REPLACE FUNCTION graph_once.is_in_doubt(
+  write graph_once.planned_write, entity graph_once.stored_row, is_edge boolean)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT entity.obstacle IS NOT NULL OR write.source_position IS NOT NULL OR write.expect_version IS NOT NULL
     OR (is_edge AND (entity.start_id IS NULL OR entity.end_id IS NULL))
 $$;
 
 -- The answer to a write that is not to be carried out, or else null.
-CREATE OR REPLACE FUNCTION graph_once.object_to(write graph_once.planned_write, label graph_once.label,
-  entity graph_once.stored_row, claim graph_once.claims, start_vertex graph_once.stored_row, end_vertex graph_once.stored_row)
+CREATE OR REPLACE FUNCTION graph_once.object_to(
+  write graph_once.planned_write, label graph_once.label, entity graph_once.stored_row,
+  claim graph_once.claims, start_vertex graph_once.stored_row, end_vertex graph_once.stored_row)
 RETURNS graph_once.answer LANGUAGE plpgsql STABLE AS $$
 DECLARE
   needs_ends boolean := label.is_edge AND write.props IS NOT NULL;
@@ -70,16 +76,19 @@ BEGIN
     RETURN graph_once.refused(write.place, 'duplicate_key');
   ELSIF write.source_position <= claim.source_position THEN
     RETURN graph_once.answer_with(write.place, graph_once.to_agtype(write.props), 'stale', entity, version);
-  ELSIF needs_ends AND start_vertex.id IS NULL AND (NOT write.create_endpoints OR start_vertex.obstacle IS NOT NULL) THEN
+  ELSIF needs_ends AND start_vertex.id IS NULL
+    AND (NOT write.create_endpoints OR start_vertex.obstacle IS NOT NULL) THEN
     RETURN graph_once.refused(write.place, 'missing_start');
-  ELSIF needs_ends AND end_vertex.id IS NULL AND (NOT write.create_endpoints OR end_vertex.obstacle IS NOT NULL) THEN
+  ELSIF needs_ends AND end_vertex.id IS NULL
+    AND (NOT write.create_endpoints OR end_vertex.obstacle IS NOT NULL) THEN
     RETURN graph_once.refused(write.place, 'missing_end');
   ELSIF write.expect_version <> version THEN
     RETURN graph_once.refused(write.place, 'version_conflict', version);
   ELSIF entity.obstacle = 'hidden' AND write.props IS NULL THEN
     RETURN graph_once.answer_with(write.place, graph_once.to_agtype(write.props), 'absent', entity, version);
   ELSIF entity.obstacle = 'hidden' THEN
-    RAISE insufficient_privilege USING MESSAGE = format('row-level security on %s hides the entity that has this key', label.name);
+    RAISE insufficient_privilege
+      USING MESSAGE = format('row-level security on %s hides the entity that has this key', label.name);
   END IF;
   RETURN NULL;
 END $$;
@@ -89,12 +98,15 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.must_go_alone(kind graph_once.table_kind, entity graph_once.stored_row,
   was_changed boolean, room integer)
 RETURNS boolean LANGUAGE sql STABLE AS $$
-  SELECT room IS NOT NULL AND (kind = 'ordered' OR (entity.id IS NOT NULL AND entity.properties IS NULL AND NOT was_changed)
+  SELECT room IS NOT NULL AND (kind = 'ordered'
+    OR (entity.id IS NOT NULL AND entity.properties IS NULL AND NOT was_changed)
     OR (was_changed AND (kind = 'customized' OR pg_column_size(entity.properties) > room)))
 $$;
 
--- A claim that guards nothing expires, unless it holds a position. One whose entity may only be out of sight stays.
-CREATE OR REPLACE FUNCTION graph_once.guards_nothing(claim graph_once.claims, entity graph_once.stored_row, was_changed boolean)
+-- A claim that guards nothing expires, unless it holds a position.
+-- One whose entity may only be out of sight stays.
+CREATE OR REPLACE FUNCTION graph_once.guards_nothing(
+  claim graph_once.claims, entity graph_once.stored_row, was_changed boolean)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT entity.properties IS NULL AND claim.source_position IS NULL
     AND (was_changed OR claim.version = 0 OR (entity.id IS NULL AND entity.obstacle IS NULL))

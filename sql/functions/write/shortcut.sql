@@ -1,16 +1,18 @@
 -- A shortcut for the commonest write: a lone upsert that only merges props into an entity of a plain table.
 --
--- It takes the same steps by the same rules, on scalars, since setting up a statement's arrays costs more than
--- one write does. guides/performance.md shows what it gains. A client calls the label's `shortcut`, which
--- calls these steps, and then `merge_the_usual_way` if that gave null.
+-- It takes the same steps by the same rules, on scalars, since setting up a statement's arrays costs
+-- more than one write does. guides/performance.md shows what it gains. A client calls the label's
+-- `shortcut`, which calls these steps, and then `merge_the_usual_way` if that gave null.
 
-CREATE OR REPLACE FUNCTION graph_once.only_merges(write graph_once.planned_write) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.only_merges(write graph_once.planned_write)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT write.props IS NOT NULL AND NOT (write.replace OR write.first_write_wins OR write.create_endpoints)
     AND num_nonnulls(write.removals, write.creation_props, write.expect_version) = 0
 $$;
 
-CREATE OR REPLACE FUNCTION graph_once.plan_merge(graph text, label integer, claim uuid, key text, endpoints graph_once.key[],
-  props text, receipt uuid, fingerprint uuid, writer graph_once.writer, wait_ms integer, retention_ms bigint)
+CREATE OR REPLACE FUNCTION graph_once.plan_merge(
+  graph text, label integer, claim uuid, key text, endpoints graph_once.key[], props text, receipt uuid,
+  fingerprint uuid, writer graph_once.writer, wait_ms integer, retention_ms bigint)
 RETURNS graph_once.lone_merge LANGUAGE sql STABLE AS $$
   SELECT ROW(graph, label, claim, key, endpoints, graph_once.to_agtype(props),
     receipt, fingerprint, writer, wait_ms, retention_ms)::graph_once.lone_merge
@@ -53,8 +55,8 @@ END $$;
 
 -- As `claim`, and gives the version. Null for an edge that lacks an end, for a stub, and for a request
 -- that a rival has just committed.
-CREATE OR REPLACE FUNCTION graph_once.claim_one(write graph_once.lone_merge, ends graph_once.stored_row[]) RETURNS bigint
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION graph_once.claim_one(write graph_once.lone_merge, ends graph_once.stored_row[])
+RETURNS bigint LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
   version bigint;
@@ -74,8 +76,9 @@ BEGIN
 END $$;
 
 -- `before` and `after` are null for an entity that was created.
-CREATE OR REPLACE FUNCTION graph_once.record_one(write graph_once.lone_merge, ends graph_once.stored_row[],
-  id ag_catalog.graphid, claimed_version bigint, before ag_catalog.agtype, after ag_catalog.agtype, has_change_events boolean)
+CREATE OR REPLACE FUNCTION graph_once.record_one(
+  write graph_once.lone_merge, ends graph_once.stored_row[], id ag_catalog.graphid,
+  claimed_version bigint, before ag_catalog.agtype, after ag_catalog.agtype, has_change_events boolean)
 RETURNS graph_once.answer LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -85,19 +88,23 @@ BEGIN
   IF before IS NOT NULL THEN
     answer.outcome := graph_once.outcome_of(before, after);
     answer.properties := graph_once.unless_sent(after, write.props);
-    answer.version := graph_once.version_after(claimed_version - 1, true, (answer.outcome = 'updated')::integer);
+    answer.version := graph_once.version_after(claimed_version - 1, true,
+      (answer.outcome = 'updated')::integer);
     IF answer.version <> claimed_version THEN
       UPDATE graph_once.claims c SET version = answer.version WHERE c.key = write.claim;
     END IF;
   END IF;
   IF write.receipt IS NOT NULL THEN
-    INSERT INTO graph_once.receipts (key, fingerprint, label, expires_at, outcome, entity, start_id, end_id, version, properties)
+    INSERT INTO graph_once.receipts (key, fingerprint, label, expires_at, outcome, entity, start_id, end_id,
+      version, properties)
     VALUES (write.receipt, write.fingerprint, write.label,
-      CASE WHEN write.receipt <> write.claim THEN clock_timestamp() + write.retention_ms * interval '1 ms' END,
+      CASE WHEN write.receipt <> write.claim
+        THEN clock_timestamp() + write.retention_ms * interval '1 ms' END,
       answer.outcome, answer.id, answer.start_id, answer.end_id, answer.version, answer.properties);
   END IF;
   IF has_change_events AND answer.outcome <> 'unchanged' THEN
-    PERFORM graph_once.emit_changes(ARRAY[graph_once.change_of(graph_once.to_key(write.label, write.claim, write.key),
+    PERFORM graph_once.emit_changes(
+      ARRAY[graph_once.change_of(graph_once.to_key(write.label, write.claim, write.key),
       write.endpoints[1], write.endpoints[2], ends[1], ends[2], answer, before, write.props)]);
   END IF;
   RETURN answer;

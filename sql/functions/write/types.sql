@@ -2,11 +2,13 @@
 
 CREATE OR REPLACE FUNCTION graph_once.to_key(label integer, claim uuid, key text,
   start_at integer DEFAULT NULL, end_at integer DEFAULT NULL)
-RETURNS graph_once.key LANGUAGE sql IMMUTABLE AS $$ SELECT ROW(label, claim, key, start_at, end_at)::graph_once.key $$;
+RETURNS graph_once.key LANGUAGE sql IMMUTABLE
+AS $$ SELECT ROW(label, claim, key, start_at, end_at)::graph_once.key $$;
 
-CREATE OR REPLACE FUNCTION graph_once.plan_write(place integer, entity integer, props text,
-  receipt uuid DEFAULT NULL, fingerprint uuid DEFAULT NULL, removals text DEFAULT NULL, creation_props text DEFAULT NULL,
-  replace boolean DEFAULT NULL, first_write_wins boolean DEFAULT NULL, create_endpoints boolean DEFAULT NULL,
+CREATE OR REPLACE FUNCTION graph_once.plan_write(
+  place integer, entity integer, props text, receipt uuid DEFAULT NULL, fingerprint uuid DEFAULT NULL,
+  removals text DEFAULT NULL, creation_props text DEFAULT NULL, replace boolean DEFAULT NULL,
+  first_write_wins boolean DEFAULT NULL, create_endpoints boolean DEFAULT NULL,
   expect_version bigint DEFAULT NULL, source_position bigint DEFAULT NULL, is_stub boolean DEFAULT NULL)
 RETURNS graph_once.planned_write LANGUAGE sql STABLE AS $$
   SELECT ROW(place, entity, props, receipt, fingerprint,
@@ -19,21 +21,24 @@ $$;
 CREATE OR REPLACE FUNCTION graph_once.answered(place integer, outcome graph_once.outcome, replayed boolean,
   id bigint, start_id bigint, end_id bigint, version bigint, properties ag_catalog.agtype)
 RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
-  SELECT ROW(place, outcome, NULL, false, replayed, id, start_id, end_id, version, properties)::graph_once.answer
+  SELECT ROW(place, outcome, NULL, false, replayed, id, start_id, end_id, version,
+    properties)::graph_once.answer
 $$;
 
-CREATE OR REPLACE FUNCTION graph_once.refused(place integer, refusal graph_once.refusal, version bigint DEFAULT NULL)
+CREATE OR REPLACE FUNCTION graph_once.refused(
+  place integer, refusal graph_once.refusal, version bigint DEFAULT NULL)
 RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
   SELECT ROW(place, NULL, refusal, false, false, NULL, NULL, NULL, version, NULL)::graph_once.answer
 $$;
 
-CREATE OR REPLACE FUNCTION graph_once.postponed(place integer) RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.postponed(place integer)
+RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
   SELECT ROW(place, NULL, NULL, true, false, NULL, NULL, NULL, NULL, NULL)::graph_once.answer
 $$;
 
 -- Refuses the writes that have no answer yet.
-CREATE OR REPLACE FUNCTION graph_once.refuse_rest(writes graph_once.planned_write[], answers graph_once.answer[],
-  refusal graph_once.refusal)
+CREATE OR REPLACE FUNCTION graph_once.refuse_rest(
+  writes graph_once.planned_write[], answers graph_once.answer[], refusal graph_once.refusal)
 RETURNS graph_once.answer[] LANGUAGE sql IMMUTABLE AS $$
   SELECT ARRAY(
     SELECT coalesce(answer, graph_once.refused((write).place, refusal))
@@ -54,16 +59,18 @@ BEGIN
   RETURN keys;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.plan_writes(places integer[], entities integer[], props text[],
-  receipts uuid[], fingerprints uuid[], removals text[], creation_props text[],
-  replaces boolean[], first_writes_win boolean[], create_endpoints boolean, expected_versions bigint[], positions bigint[])
+CREATE OR REPLACE FUNCTION graph_once.plan_writes(
+  places integer[], entities integer[], props text[], receipts uuid[], fingerprints uuid[],
+  removals text[], creation_props text[], replaces boolean[], first_writes_win boolean[],
+  create_endpoints boolean, expected_versions bigint[], positions bigint[])
 RETURNS graph_once.planned_write[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
   writes graph_once.planned_write[];
 BEGIN
   FOR n IN 1 .. cardinality(places) LOOP
     writes[n] := graph_once.plan_write(places[n], entities[n], props[n], receipts[n], fingerprints[n],
-      removals[n], creation_props[n], replaces[n], first_writes_win[n], create_endpoints, expected_versions[n], positions[n]);
+      removals[n], creation_props[n], replaces[n], first_writes_win[n], create_endpoints,
+        expected_versions[n], positions[n]);
   END LOOP;
   RETURN writes;
 END $$;

@@ -31,7 +31,8 @@ BEGIN
   -- Their claims stay taken, so these can go in call order.
   FOR write IN SELECT (writes[n]).* FROM unnest(postponed) n ORDER BY place LOOP
     key := keys[write.entity];
-    RETURN NEXT graph_once.write_alone(graph, key, endpoints[key.start_at], endpoints[key.end_at], write, writer, retention);
+    RETURN NEXT graph_once.write_alone(graph, key, endpoints[key.start_at], endpoints[key.end_at], write,
+      writer, retention);
   END LOOP;
 END $$;
 
@@ -42,11 +43,13 @@ RETURNS graph_once.answer LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
 BEGIN
-  RETURN graph_once.write_alone(graph, key, endpoints[1], endpoints[2], write, writer, retention_ms * interval '1 ms');
+  RETURN graph_once.write_alone(graph, key, endpoints[1], endpoints[2], write, writer,
+    retention_ms * interval '1 ms');
 END $$;
 
 -- Makes a statement of one write.
-CREATE OR REPLACE FUNCTION graph_once.write_alone(graph text, key graph_once.key, start_key graph_once.key, end_key graph_once.key,
+CREATE OR REPLACE FUNCTION graph_once.write_alone(
+  graph text, key graph_once.key, start_key graph_once.key, end_key graph_once.key,
   write graph_once.planned_write, writer graph_once.writer, retention interval)
 RETURNS graph_once.answer LANGUAGE plpgsql AS $$
 DECLARE
@@ -64,8 +67,9 @@ BEGIN
 END $$;
 
 -- Answers the writes in their order. It postpones those that must go alone, and never a lone one.
-CREATE OR REPLACE FUNCTION graph_once.write_together(graph text, keys graph_once.key[], endpoints graph_once.key[],
-  writes graph_once.planned_write[], writer graph_once.writer, retention interval)
+CREATE OR REPLACE FUNCTION graph_once.write_together(
+  graph text, keys graph_once.key[], endpoints graph_once.key[], writes graph_once.planned_write[],
+  writer graph_once.writer, retention interval)
 RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
 DECLARE
   receipts uuid[] := graph_once.receipts_of(writes);
@@ -91,7 +95,9 @@ BEGIN
     ends := graph_once.claim_endpoints(graph, endpoints, writes[1].create_endpoints, retention);
   ELSIF writes[1].props IS NULL THEN
     -- An older snapshot could miss an edge, and leave it dangling.
-    IF NOT graph_once.reads_committed() THEN RETURN graph_once.refuse_rest(writes, answers, 'isolation'); END IF;
+    IF NOT graph_once.reads_committed() THEN
+      RETURN graph_once.refuse_rest(writes, answers, 'isolation');
+    END IF;
     PERFORM graph_once.lock_vertices(keys, 'exclusive', retention);
   END IF;
   claims := graph_once.claim(keys);
@@ -101,7 +107,8 @@ BEGIN
     THEN graph_once.recall(label, keys, endpoints, writes, holds_claims => true) END;
   rows := graph_once.look(label, keys, ends, graph_once.room_for_each(cardinality(writes)));
   decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
-  IF writes[1].create_endpoints AND graph_once.make_stubs(graph, keys, endpoints, writes, decisions, writer, retention) THEN
+  IF writes[1].create_endpoints
+    AND graph_once.make_stubs(graph, keys, endpoints, writes, decisions, writer, retention) THEN
     ends := graph_once.find_vertices(graph, endpoints);
     decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
   END IF;

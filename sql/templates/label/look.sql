@@ -12,7 +12,8 @@ AS $find$
 BEGIN
   RETURN CASE WHEN NOT {{is_adopting}} AND graph_once.is_read_plainly({{marker}}, {{table_name}}) THEN ARRAY(
     SELECT (
-      SELECT ROW(t.ctid, t.id, {{ends}}, graph_once.if_within(room, t.properties), NULL)::graph_once.stored_row
+      SELECT ROW(t.ctid, t.id, {{ends}}, graph_once.if_within(room, t.properties),
+        NULL)::graph_once.stored_row
       FROM ONLY {{table}} t WHERE {{matches_key}} LIMIT 1)
     FROM (SELECT {{wanted}}) wanted) END;
 END $find$;
@@ -26,7 +27,8 @@ AS $look$
 BEGIN
   RETURN ARRAY(
     SELECT (
-      SELECT ROW(t.ctid, t.id, {{ends}}, graph_once.if_within(room, t.properties), NULL)::graph_once.stored_row
+      SELECT ROW(t.ctid, t.id, {{ends}}, graph_once.if_within(room, t.properties),
+        NULL)::graph_once.stored_row
       FROM ONLY {{table}} t WHERE {{matches_key}} LIMIT 1 FOR NO KEY UPDATE)
     FROM (SELECT {{wanted}}) wanted);
 END $look$;

@@ -1,6 +1,7 @@
 -- The steps of write/shortcut.sql around the label's own look and apply.
 -- It gives null, and has changed nothing, where the write must go the usual way.
-CREATE OR REPLACE FUNCTION {{shortcut}}(write graph_once.lone_merge) RETURNS graph_once.answer LANGUAGE plpgsql
+CREATE OR REPLACE FUNCTION {{shortcut}}(write graph_once.lone_merge)
+RETURNS graph_once.answer LANGUAGE plpgsql
 SET lock_timeout = '30s' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $shortcut$
 #variable_conflict use_variable
@@ -23,7 +24,8 @@ BEGIN
     THEN graph_once.claim_one(write, ends) END;
   IF version IS NULL THEN RETURN NULL; END IF;
 
-  SELECT t.ctid, t.id, t.properties, t.properties OPERATOR(ag_catalog.||) write.props INTO row_id, id, before, after
+  SELECT t.ctid, t.id, t.properties, t.properties OPERATOR(ag_catalog.||) write.props
+  INTO row_id, id, before, after
   FROM ONLY {{table}} t WHERE {{matches_lone_key}} FOR NO KEY UPDATE;
 
   id := CASE
