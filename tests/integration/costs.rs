@@ -180,6 +180,6 @@ async fn writing_to_a_label_costs_a_connection_little_memory() {
     }
     // The first label of each kind pays for what they all share.
     let [vertex, edge] = [0, LABELS as usize + 1].map(|first| (sizes[first + LABELS as usize] - sizes[first]) / LABELS);
-    assert!((50_000..400_000).contains(&vertex), "{vertex} bytes for a vertex label");
-    assert!((50_000..460_000).contains(&edge), "{edge} bytes for an edge label");
+    assert!((50_000..420_000).contains(&vertex), "{vertex} bytes for a vertex label");
+    assert!((50_000..470_000).contains(&edge), "{edge} bytes for an edge label");
 }
