@@ -25,11 +25,3 @@ BEGIN
     JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = l.name::name
     WHERE l.id = label_id);
 END $$;
-
--- Whether a row policy binds the current role on any of these labels.
-CREATE OR REPLACE FUNCTION graph_once.binds_any(labels integer[]) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN EXISTS (SELECT FROM (SELECT DISTINCT unnest(labels)) wanted (id)
-    WHERE row_security_active(graph_once.table_of(id)));
-END $$;

@@ -96,7 +96,7 @@ BEGIN
   IF cardinality(keys) = 1 THEN
     INSERT INTO graph_once.messages VALUES (keys[1], fingerprints[1], at, partition_keys[1], ids[1],
       payloads[1], metadatas[1])
-    ON CONFLICT DO NOTHING;
+    ON CONFLICT (key) DO NOTHING;  -- Naming the key takes the right that a repeat would need.
     new_keys := CASE WHEN FOUND THEN keys END;
   ELSE
     -- In key order, or two batches with the same ids could deadlock.

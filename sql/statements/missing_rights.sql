@@ -1,6 +1,7 @@
 -- The one list of what a role needs, and the statements that would bring a role in line with it.
 -- $1 is the role, or null for the current one. $2 are its purposes, as src/schema/rights.rs names them.
--- $3 are the graphs that it writes to, or null for all. `may_run` says whether the current role can run a statement.
+-- $3 are the graphs that it writes to. Null means those that it may use, or all if there is none.
+-- `may_run` says whether the current role can run a statement.
 WITH listed (purposes, relations, privileges, columns) AS (VALUES
   ('{write, publish, consume}'::text[], '{migrations, graphs, labels, live_graphs, live_labels}'::text[],
     '{SELECT}'::text[], NULL::text[]),
@@ -24,13 +25,16 @@ WITH listed (purposes, relations, privileges, columns) AS (VALUES
   ('S', 'SEQUENCE', '{USAGE}')
 ), who AS (
   SELECT coalesce($1::name, current_user) AS name
-), graphs AS (
+), all_graphs AS (
   SELECT oid, nspname, nspowner FROM pg_catalog.pg_namespace n
-  WHERE ($3 IS NULL OR nspname::text = ANY ($3))
-    AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relname = '_ag_label_vertex')
+  WHERE EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relname = '_ag_label_vertex')
+), graphs AS (
+  SELECT oid, nspname, nspowner FROM who, all_graphs
+  WHERE coalesce(nspname::text = ANY ($3), has_schema_privilege(name, oid, 'USAGE')
+    OR NOT EXISTS (SELECT FROM all_graphs other WHERE has_schema_privilege(name, other.oid, 'USAGE')))
 ), schemas AS (
-  SELECT oid, nspname FROM pg_catalog.pg_namespace WHERE nspname IN ('ag_catalog', 'graph_once')
-  UNION ALL SELECT oid, nspname FROM graphs
+  SELECT oid, nspname, nspowner FROM pg_catalog.pg_namespace WHERE nspname IN ('ag_catalog', 'graph_once')
+  UNION ALL SELECT oid, nspname, nspowner FROM graphs
 ), bypasses AS (
   -- A parent table is a way around its children's row policies.
   SELECT inhparent AS oid FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class child ON child.oid = inhrelid
@@ -63,6 +67,21 @@ WITH listed (purposes, relations, privileges, columns) AS (VALUES
   SELECT 2, format('GRANT %s ON %s %s TO %I;', privileges, kind,
     string_agg(format('%I.%I', nspname, relname), ', ' ORDER BY relname), name), may_run
   FROM who, lacking GROUP BY name, nspname, kind, privileges, may_run
+  UNION ALL
+  -- Everybody has these, unless the owner's default privileges say otherwise.
+  SELECT 2, format('GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA %I TO %I;', nspname, name),
+    bool_and(has_function_privilege(p.oid, 'EXECUTE WITH GRANT OPTION'))
+  FROM who, schemas s JOIN pg_catalog.pg_proc p ON p.pronamespace = s.oid
+  WHERE (nspname = 'graph_once' OR proname LIKE 'graph_once:%') AND NOT has_function_privilege(name, p.oid, 'EXECUTE')
+  GROUP BY nspname, name
+  UNION ALL
+  SELECT 3, format('ALTER DEFAULT PRIVILEGES FOR ROLE %I IN SCHEMA %I GRANT EXECUTE ON FUNCTIONS TO %I;',
+    pg_get_userbyid(nspowner), nspname, name), pg_has_role(nspowner, 'USAGE')
+  FROM who, schemas s
+  WHERE 'write_later_labels' = ANY ($2) AND nspname <> 'ag_catalog' AND EXISTS (
+    SELECT FROM pg_catalog.pg_default_acl, aclexplode(defaclacl)
+    WHERE (defaclrole, defaclobjtype) = (nspowner, 'f') AND defaclnamespace IN (0, s.oid)
+    HAVING bool_or(defaclnamespace = 0) AND NOT bool_or(grantee = 0 OR pg_get_userbyid(grantee) = name))
   UNION ALL
   -- For the labels that a graph's owner makes. inherited_rights.sql passes these on to those of other roles.
   SELECT 3, format('ALTER DEFAULT PRIVILEGES FOR ROLE %I IN SCHEMA %I GRANT %s ON %sS TO %I;',

@@ -60,10 +60,12 @@ impl Admin {
 }
 
 async fn missing_grants(session: &mut Session<'_>, role: Option<&str>, has_events: bool) -> Result<Option<Finding>> {
-    let purposes = [Purpose::Write].into_iter().chain(has_events.then_some(Purpose::EmitChanges)).collect();
+    let purposes =
+        [Purpose::Write, Purpose::ObeyPolicies].into_iter().chain(has_events.then_some(Purpose::EmitChanges)).collect();
     let remedies = Needs { role, purposes, graphs: None }.remedies(session).await?;
     let grants: Vec<_> = remedies.into_iter().map(|remedy| remedy.statement).collect();
-    let message = "the role lacks rights that writers need; have their owner or a superuser grant them";
+    let message =
+        "the role lacks rights that writers need, or can get around a row policy; `graph-once grant` mends that";
     let finding = Finding::new(Fault::MissingGrants, message, grants.join("\n"));
     Ok((!grants.is_empty()).then(|| finding.counting(grants.len() as i64, Vec::new())))
 }

@@ -24,8 +24,8 @@ pub(crate) enum Advice {
 
 /// Why a handler did not finish. `?` makes one from any error, and that one is retried.
 ///
-/// Errors of this crate and of tokio-postgres are told apart: an outage of the database uses up
-/// no tries, and a missing table or right halts the subscription.
+/// Errors of this crate, of tokio-postgres and, with its feature, of sqlx are told apart: an outage of the
+/// database uses up no tries, and a missing table or right halts the subscription.
 ///
 /// Its text is stored for the operator. It is never logged, and `Debug` leaves it out.
 pub struct Failure {
@@ -66,6 +66,11 @@ impl<E: Into<BoxError>> From<E> for Failure {
             Ok(driver) => Box::new(Error::from(*driver)),
             Err(other) => other,
         };
+        #[cfg(feature = "sqlx")]
+        let error: BoxError = match error.downcast::<sqlx::Error>() {
+            Ok(driver) => Box::new(Error::from(*driver)),
+            Err(other) => other,
+        };
         let chain = std::iter::successors(Some(&*error as &dyn std::error::Error), |cause| cause.source()).take(16);
         // The outermost of ours knows most, such as that the handler's own query may have crashed the server.
         let advice = match chain.clone().find_map(|cause| cause.downcast_ref().map(Error::why)) {
@@ -101,6 +106,13 @@ mod tests {
     use super::*;
     use crate::db::final_if_crashed;
     use crate::error::ErrorKind;
+
+    #[cfg(feature = "sqlx")]
+    #[test]
+    fn an_outage_that_sqlx_reports_uses_no_try() {
+        assert_eq!(Failure::from(sqlx::Error::PoolTimedOut).advice, Advice::Outage);
+        assert_eq!(Failure::from(sqlx::Error::RowNotFound).advice, Advice::Retry);
+    }
 
     #[test]
     fn a_lost_connection_uses_a_try_only_if_the_handlers_query_may_have_crashed_the_server() {

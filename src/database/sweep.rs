@@ -67,7 +67,10 @@ async fn sweep_all(engine: &Engine, compares_graphs: bool) -> Result<Swept> {
 
 /// Lets the claims expire whose entities other clients deleted, or gave another key. This reads every graph.
 async fn release_abandoned_claims(engine: &Engine, swept: &mut Swept) -> Result<()> {
-    engine.db.call(&Call::new("UPDATE graph_once.sweeps SET compared_at = now()")).await?;
+    let take = "UPDATE graph_once.sweeps SET compared_at = now() WHERE graph_once.is_caller_a_writer() RETURNING true";
+    if engine.db.call(&Call::new(take)).await?.0.is_empty() {
+        return Ok(());
+    }
     for graph in engine.db.call(&Call::new("SELECT id FROM graph_once.live_graphs")).await?.0 {
         let find = Call::new("SELECT * FROM graph_once.abandoned_claims($1, $2)")
             .bind(Type::UUID, graph.try_get::<_, Digest>("id")?)
@@ -143,15 +146,17 @@ impl Drop for Sweeper {
     }
 }
 
-/// Of all instances, the one whose update finds the sweep due runs it.
+/// Of all instances, the one whose update finds the sweep due runs it. Writers go first, as only they release claims.
 async fn sweep_if_due(engine: &Engine, interval: Duration) -> Result<()> {
     // Comparing the graphs with their claims is dear, and what it finds is kept for the retention time anyway.
     let take = Call::new(
         "UPDATE graph_once.sweeps SET active_at = now() \
-         WHERE active_at IS NULL OR active_at <= now() - $1 * interval '1 second' \
+         WHERE active_at IS NULL OR active_at <= now() - interval '1 second' \
+           * ($1 + CASE WHEN graph_once.is_caller_a_writer() THEN 0 ELSE 2 * $3 END) \
          RETURNING coalesce(compared_at <= now() - least($2 * interval '1 ms', '1 day'), true)",
     );
     let take = take.bind(Type::FLOAT8, interval.as_secs_f64()).bind(Type::INT8, engine.settings.retention_millis());
+    let take = take.bind(Type::FLOAT8, interval.min(LONGEST_NAP).as_secs_f64());
     let Some(taken) = engine.db.call(&take).await?.0.pop() else { return Ok(()) };
     sweep_all(engine, taken.try_get(0)?).await.map(drop)
 }

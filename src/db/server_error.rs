@@ -86,7 +86,8 @@ impl ServerError<'_> {
             text.split_once(',').is_some_and(|(page, item)| [page, item].iter().all(|it| it.parse::<u32>().is_ok()))
         };
         let innermost = self.context.lines().next().unwrap_or_default();
-        self.context.contains("graph_once.claims")
+        // With the space it is a statement's table, and not a type in a function's signature.
+        self.context.contains(" graph_once.claims")
             || self.context.contains("graph_once.give_way")
             || (self.context.contains("graph_once") && innermost.split(['(', ')']).any(is_ctid))
     }

@@ -19,6 +19,8 @@ fn meaning(error: &ServerError<'_>) -> (Cause, ErrorKind, &'static str) {
         "GO001" => (Misconfigured, Setup, "the label's table is not plain; use Writer::Auto"),
         "GO002" => (ConnectionLost, Connection, "the host is of the wrong kind"),
         "GO003" => (MayNotShare, Server, REFUSED),
+        // From the SQL calls, which a trigger or the caller's own statement may make.
+        "GO105" => (Misconfigured, Setup, "an SQL call names a graph or a label that is not declared"),
 
         // Other transactions.
         "40001" => (LostRace, Conflict, LOST),
@@ -89,6 +91,13 @@ impl ServerError<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_timeout_is_a_wait_only_in_a_statement_on_the_claims() {
+        let cause = |context| ServerError { code: "57014", context, ..ServerError::default() }.cause();
+        assert_eq!(cause(r#"SQL statement "INSERT INTO graph_once.claims AS c""#), Cause::CancelledWaiting);
+        assert_eq!(cause("PL/pgSQL function graph_once.decide(integer,graph_once.claims[]) line 9"), Cause::Cancelled);
+    }
 
     #[test]
     fn a_row_fits_in_any_language_of_the_server() {

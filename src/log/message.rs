@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
-use serde::ser::{Error as _, SerializeStruct};
+use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
-use serde_json::Value;
+use serde_json::json;
 
 use super::CHANGES_PREFIX;
 use super::change::{Change, RawChange};
@@ -119,7 +119,7 @@ impl Message {
     /// Reads the payload as your own type. That of a change event is its [`Change`] as JSON.
     pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
         match &self.0.body {
-            Body::Change(_) => from_json(serde_json::json!(self.change()?)),
+            Body::Change(_) => from_json(json!(self.change()?)),
             Body::Payload(payload) => from_json(&mut serde_json::Deserializer::from_str(payload)),
         }
     }
@@ -164,8 +164,8 @@ impl Serialize for Message {
         fields.serialize_field("id", self.id())?;
         fields.serialize_field("published_at", &rfc3339(self.published_at()))?;
         // A dead letter that cannot be read must still be listed.
-        fields.serialize_field("payload", &self.payload().unwrap_or_else(|_| serde_json::json!(self.0.body)))?;
-        fields.serialize_field("metadata", &self.metadata::<Value>().map_err(S::Error::custom)?)?;
+        fields.serialize_field("payload", &self.payload().unwrap_or_else(|_| json!(self.0.body)))?;
+        fields.serialize_field("metadata", &self.metadata().unwrap_or_else(|_| Some(json!(self.0.metadata))))?;
         fields.end()
     }
 }

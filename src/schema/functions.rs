@@ -46,7 +46,7 @@ const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/positions.sql"),
     include_str!("../../sql/functions/subscriptions.sql"),
     include_str!("../../sql/functions/consumers.sql"),
-    include_str!("../../sql/functions/endpoints.sql"),
+    include_str!("../../sql/functions/webhooks.sql"),
     include_str!("../../sql/functions/repair/finding.sql"),
     include_str!("../../sql/functions/repair/recording.sql"),
     include_str!("../../sql/functions/repair/merging.sql"),

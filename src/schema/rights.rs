@@ -37,7 +37,7 @@ pub(crate) struct Needs<'a> {
     /// `None` for the connection's own.
     pub role: Option<&'a str>,
     pub purposes: Vec<Purpose>,
-    /// Those that it writes to, or `None` for all.
+    /// Those that it writes to, or `None` for those that it may use, or for all if there is none.
     pub graphs: Option<Vec<&'a str>>,
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use postgres_types::Type;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::endpoint::Filter;
 use super::http::{Answer, post};
@@ -32,7 +32,7 @@ struct OutgoingEvent<'a> {
     partition_key: &'a str,
     id: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    metadata: Option<Value>,
+    metadata: Option<Box<RawValue>>,
     data: Data,
 }
 
@@ -40,7 +40,8 @@ struct OutgoingEvent<'a> {
 #[serde(untagged)]
 enum Data {
     Change(Box<Change>),
-    Payload(Value),
+    /// As it was published, since SQL's numbers may have more digits than a float.
+    Payload(Box<RawValue>),
 }
 
 /// `None` for a message that the filter keeps back.

@@ -183,3 +183,20 @@ async fn writing_to_a_label_costs_a_connection_little_memory() {
     assert!((50_000..420_000).contains(&vertex), "{vertex} bytes for a vertex label");
     assert!((50_000..470_000).contains(&edge), "{edge} bytes for an edge label");
 }
+
+#[tokio::test]
+async fn updating_a_good_part_of_a_label_reads_only_that_part() {
+    let world = World::with(Graph::builder().writer(Writer::Rows)).await;
+    let batch_of = |count: i64| {
+        let mut batch = Batch::new();
+        (0..count).for_each(|number| _ = batch.upsert_vertex(world.people.key(number), json!({"n": count})));
+        batch
+    };
+    world.graph.write(&batch_of(3000)).await.unwrap();
+    world.execute(r#"ANALYZE social."Person""#).await;
+    let mut tx = world.graph.begin().await.unwrap();
+    let scans = r#"SELECT pg_stat_get_xact_numscans('social."Person"'::regclass)"#;
+    let before: i64 = tx.sql().query_one(scans, &[]).await.unwrap().get(0);
+    tx.write(&batch_of(300)).await.unwrap();
+    assert_eq!(tx.sql().query_one(scans, &[]).await.unwrap().get::<_, i64>(0), before);
+}

@@ -74,6 +74,11 @@ async fn a_role_that_a_policy_binds_scans_no_label() {
     let locate = r#"SELECT social."graph_once:1:locate_keys"(ARRAY[graph_once.to_key(1, NULL, '2999')], NULL) IS NULL"#;
     let client = bare_client(&url).await;
     assert!(!client.query_one(locate, &[]).await.unwrap().get::<_, bool>(0));
+    // And which vertices they join, only to one that could learn that from the unique index.
+    let locate_edges = r#"SELECT social."graph_once:2:locate_ids"('{start_id}', '{1}') IS NULL"#;
+    assert!(!client.query_one(locate_edges, &[]).await.unwrap().get::<_, bool>(0));
+    world.execute(&format!(r#"REVOKE INSERT ON social."KNOWS" FROM {role}"#)).await;
+    assert!(client.query_one(locate_edges, &[]).await.unwrap().get::<_, bool>(0));
     world.execute(&format!("REVOKE SELECT ON graph_once.claims FROM {role}")).await;
     assert!(client.query_one(locate, &[]).await.unwrap().get::<_, bool>(0));
 }

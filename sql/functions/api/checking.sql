@@ -78,13 +78,21 @@ BEGIN
   RETURN props || key;
 END $$;
 
--- A call's `_once` form has the request where its plain form has the options.
+-- For an argument that stands where a similar call has its options.
+CREATE OR REPLACE FUNCTION graph_once.check_not_options(what text, argument text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF argument::jsonb - ARRAY(SELECT jsonb_object_keys(graph_once.option_types(false, true))) = '{}' THEN
+    PERFORM graph_once.refuse_input(what || ' looks like options: pass those by name, as options => ...');
+  END IF;
+EXCEPTION WHEN data_exception THEN
+  RETURN;  -- It is no JSON object.
+END $$;
+
 CREATE OR REPLACE FUNCTION graph_once.check_request(request text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-  IF starts_with(request, '{')
-    AND (request = '{}' OR graph_once.option_types(false, true) ? split_part(request, '"', 2)) THEN
-    PERFORM graph_once.refuse_input(
-      'the request id looks like options: pass those by name, as options => ...');
+  IF starts_with(request, '{') THEN
+    PERFORM graph_once.check_not_options('the request id', request);
   END IF;
   RETURN graph_once.check_id('a request id', request);
 END $$;
@@ -100,6 +108,11 @@ DECLARE
     graph_once.plan_write(0, 1, graph_once.encode(sent), removals => to_json(removals)::text);
   on_create jsonb;
 BEGIN
+  IF graph_once.is_applying() THEN
+    RAISE triggered_action_exception USING
+      MESSAGE = 'a guarded write fired this trigger and is not recorded yet, so no other may begin',
+      HINT = 'Make it a CONSTRAINT TRIGGER that is INITIALLY DEFERRED.';
+  END IF;
   IF options <> 'null' THEN
     PERFORM graph_once.check_members('the options', options,
       graph_once.option_types(props IS NULL, target.endpoints IS NOT NULL));

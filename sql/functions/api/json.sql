@@ -55,16 +55,18 @@ CREATE OR REPLACE FUNCTION graph_once.encode_member(value jsonb) RETURNS text LA
 $$;
 
 -- From agtype text. NaN and the infinities, which other clients may have stored, become strings.
+-- A float with an exponent gets a fraction, or it would be written back as an integer.
 CREATE OR REPLACE FUNCTION graph_once.decode(printed text) RETURNS jsonb LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
-  IF printed COLLATE "C" !~ '::|NaN|Infinity' THEN RETURN printed; END IF;
+  IF printed COLLATE "C" !~ '::|NaN|Infinity|e[+]' THEN RETURN printed; END IF;
   RETURN (
     SELECT string_agg(CASE
       WHEN starts_with(token[1], '::') THEN ''
       WHEN token[1] IN ('NaN', 'Infinity', '-Infinity') THEN '"' || token[1] || '"'
+      WHEN token[1] ~ '^[0-9.]+e[+]' THEN (token[1]::numeric + 0.0)::text
       ELSE token[1] END, '')
     FROM regexp_matches(printed COLLATE "C",
-      $token$"(?:[^"\\]|\\.)*"|::[a-z]+|-?Infinity|NaN|[^"NI:-]+|.$token$, 'g') token);
+      $token$"(?:[^"\\]|\\.)*"|::[a-z]+|-?Infinity|NaN|[0-9.]+(?:e[+][0-9]+)?|[^"NI:0-9-]+|.$token$, 'g') token);
 END $$;
 
 -- Refuses a value that is past the limits in guides/limits.md. `what` reads like "the props".

@@ -19,7 +19,7 @@ BEGIN
   END IF;
   SELECT t.* INTO opened FROM graph_once.topics t WHERE t.name = topic;
   IF NOT FOUND THEN
-    opened := graph_once.open_topic(topic, partition_count => 8, keep_ms => NULL);
+    opened := graph_once.make_topic(topic, graph_once.wait_ms(options));
   END IF;
 
   payload := graph_once.check_limits('the payload', payload);
@@ -34,6 +34,15 @@ BEGIN
       graph_once.retention_ms(options));
   RETURN CASE WHEN earlier[1] IS NULL THEN 'new' WHEN earlier[1] = fingerprint THEN 'duplicate'
     ELSE 'payload_differs' END;
+END $$;
+
+-- It waits for a rival who is making the same one.
+CREATE OR REPLACE FUNCTION graph_once.make_topic(name text, wait_ms integer)
+RETURNS graph_once.topics LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+DECLARE
+  wait text := graph_once.limit_wait(wait_ms);
+BEGIN
+  RETURN graph_once.open_topic(name, partition_count => 8, keep_ms => NULL);
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.message_key(topic_id uuid, partition_key text, id text) RETURNS uuid

@@ -53,9 +53,13 @@ RETURNS TABLE (place integer, id bigint, version bigint, properties jsonb) LANGU
 DECLARE
   declared graph_once.labels := graph_once.find_label(graph, label, is_edge => false);
 BEGIN
-  RETURN QUERY SELECT v.place, v.id, v.version, v.properties
-  FROM graph_once.read_named(graph,
-    ARRAY(SELECT graph_once.name_vertex(declared, key) FROM graph_once.list_of('the keys', keys) key)) v;
+  -- In parts, since finding an array's member takes longer the further in it is.
+  RETURN QUERY SELECT part.first + v.place, v.id, v.version, v.properties
+  FROM (
+    SELECT min(n)::integer - 1 AS first, array_agg(graph_once.name_vertex(declared, key) ORDER BY n) AS targets
+    FROM graph_once.list_of('the keys', keys) WITH ORDINALITY listed (key, n)
+    GROUP BY (n - 1) / 1000 ORDER BY first) part,
+    graph_once.read_named(graph, part.targets) v;
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.edge(graph text, label text,

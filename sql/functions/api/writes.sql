@@ -102,14 +102,25 @@ BEGIN
     props, is_once => true, request => request, options => options);
 END $$;
 
+-- A label without key properties reads nothing from the key, so options in its place would be lost.
+CREATE OR REPLACE FUNCTION graph_once.delete_named_edge(
+  graph text, target graph_once.named_key, key jsonb, is_once boolean, request text, options jsonb)
+RETURNS graph_once.written LANGUAGE plpgsql AS $$
+BEGIN
+  IF cardinality(target.key_names) = 0 AND key <> '{}' THEN
+    PERFORM graph_once.check_not_options('the key', key::text);
+  END IF;
+  RETURN graph_once.run_write(graph, target, NULL, is_once, request, options);
+END $$;
+
 CREATE OR REPLACE FUNCTION graph_once.delete_edge(
   graph text, label text, start_label text, start_key jsonb, end_label text, end_key jsonb,
   key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
-  RETURN graph_once.run_write(graph,
+  RETURN graph_once.delete_named_edge(graph,
     graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
-    props => NULL, is_once => false, request => NULL, options => options);
+    key, is_once => false, request => NULL, options => options);
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_edge_once(graph text, label text,
@@ -117,9 +128,9 @@ CREATE OR REPLACE FUNCTION graph_once.delete_edge_once(graph text, label text,
   request text, key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
-  RETURN graph_once.run_write(graph,
+  RETURN graph_once.delete_named_edge(graph,
     graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
-    props => NULL, is_once => true, request => request, options => options);
+    key, is_once => true, request => request, options => options);
 END $$;
 
 -- Makes every connection forget the variable-length paths that AGE 1.8 has cached. For after a commit.

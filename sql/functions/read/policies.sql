@@ -62,7 +62,10 @@ DECLARE
   source text := graph_once.unfiltered_sql(label);
   row_ids tid[];
 BEGIN
-  IF source IS NOT NULL THEN
+  -- Two answers show which vertices an edge joins. The unique index tells that only to one who may insert.
+  IF source IS NOT NULL
+    AND (columns = '{id}' OR has_table_privilege(graph_once.calling_role(), label.home, 'INSERT'))
+  THEN
     EXECUTE format('SELECT ARRAY(SELECT t.ctid FROM %s t WHERE %s)', source,
       graph_once.matches_ids_sql(columns))
     INTO row_ids USING ids;
@@ -70,7 +73,8 @@ BEGIN
   RETURN row_ids;
 END $$;
 
--- As `read_rows`. Where the owner cannot help, it scans, and cannot tell hidden from absent.
+-- As `read_rows`, also for a label that is being adopted.
+-- Where the owner cannot help under a policy, it scans, and cannot tell hidden from absent.
 CREATE OR REPLACE FUNCTION graph_once.read_under_policy(label graph_once.label, keys graph_once.key[],
   ends graph_once.stored_row[], room integer)
 RETURNS graph_once.stored_row[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
@@ -78,20 +82,22 @@ DECLARE
   row_ids tid[];
   rows graph_once.stored_row[];
 BEGIN
-  EXECUTE 'SELECT ' || graph_once.label_function(label.graph, label.id, 'locate_keys') || '($1, $2)'
-  INTO row_ids USING keys, ends;
+  IF label.binds_caller THEN
+    EXECUTE 'SELECT ' || graph_once.label_function(label.graph, label.id, 'locate_keys') || '($1, $2)'
+    INTO row_ids USING keys, ends;
+  END IF;
   EXECUTE format($read$
     SELECT ARRAY(
       SELECT coalesce(
         (SELECT ROW(t.ctid, t.id, %s, graph_once.if_within($4, t.properties), NULL)::graph_once.stored_row
          FROM ONLY %s t WHERE %s LIMIT 1),
-        CASE WHEN $3 IS NULL THEN graph_once.blocked_by('maybe_hidden')
+        CASE WHEN $3 IS NULL AND $5 THEN graph_once.blocked_by('maybe_hidden')
           WHEN $3[wanted.n] IS NOT NULL THEN graph_once.blocked_by('hidden') END)
       FROM %s)
     $read$, graph_once.ends_sql(label), label.home,
     CASE WHEN row_ids IS NULL THEN label.matches_key
       ELSE 't.ctid = $3[wanted.n]' END, graph_once.wanted_sql())
-  INTO rows USING keys, ends, row_ids, room;
+  INTO rows USING keys, ends, row_ids, room, label.binds_caller;
   RETURN rows;
 END $$;
 

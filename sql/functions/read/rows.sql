@@ -125,9 +125,7 @@ DECLARE
   plan record := graph_once.plan_rows_by_id(label, columns, ids);
 BEGIN
   RETURN QUERY EXECUTE plan.query USING ids, plan.row_ids;
-  IF NOT FOUND THEN
-    PERFORM graph_once.check_not_rewritten(label.home);
-  END IF;
+  PERFORM graph_once.check_not_rewritten(label.home);
 END $$;
 
 -- Those of the vertices that have a declared label.

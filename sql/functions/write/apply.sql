@@ -71,6 +71,13 @@ BEGIN
   RETURN answers;
 END $$;
 
+-- A write that a trigger made during `apply` would be recorded before the write that fired it.
+CREATE OR REPLACE FUNCTION graph_once.is_applying() RETURNS boolean
+LANGUAGE sql STABLE AS $$ SELECT current_setting('graph_once.is_applying', true) = 'true' $$;
+
+CREATE OR REPLACE FUNCTION graph_once.set_applying(is_applying boolean) RETURNS boolean
+LANGUAGE sql AS $$ SELECT set_config('graph_once.is_applying', is_applying::text, true) = 'true' $$;
+
 -- Carries the decisions out, and gives their answers, now with the ids of new entities.
 CREATE OR REPLACE FUNCTION graph_once.apply(
   label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
@@ -80,6 +87,7 @@ RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
 DECLARE
   by_cypher boolean := label.table_kind = 'plain' AND graph_once.may_use_cypher(writer);
   answers graph_once.answer[] := decisions.answers;
+  is_applying boolean := graph_once.set_applying(true);
 BEGIN
   IF decisions.created IS NOT NULL THEN
     answers := graph_once.with_new_ids(answers, CASE WHEN by_cypher
@@ -89,6 +97,8 @@ BEGIN
 
   IF decisions.updated IS NOT NULL AND by_cypher THEN
     PERFORM graph_once.store_by_cypher(label, decisions.updated);
+  ELSIF decisions.updated IS NOT NULL AND label.table_kind = 'plain' THEN
+    PERFORM graph_once.update_plain_rows(label, decisions.updated);
   ELSIF decisions.updated IS NOT NULL THEN
     PERFORM graph_once.update_rows(label, decisions.updated);
   END IF;
@@ -97,6 +107,7 @@ BEGIN
     PERFORM graph_once.delete_entities(label,
       graph_once.pick(keys, decisions.deleted), graph_once.pick(rows, decisions.deleted), retention);
   END IF;
+  is_applying := graph_once.set_applying(false);
 
   IF label.table_kind = 'ordered'
     AND num_nonnulls(decisions.created, decisions.updated, decisions.deleted) > 0 THEN

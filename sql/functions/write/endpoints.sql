@@ -40,7 +40,8 @@ BEGIN
         WHERE key = vertices[n].claim));
   END IF;
   FOREACH place IN ARRAY coalesce(tombstones, '{}') LOOP
-    rows[place] := coalesce(rows[place], graph_once.blocked_by('deleted_at_position'));
+    CONTINUE WHEN rows[place].obstacle = 'hidden';
+    rows[place] := graph_once.blocked_by('deleted_at_position');
   END LOOP;
   RETURN rows;
 END $$;

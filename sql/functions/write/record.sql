@@ -10,17 +10,20 @@ END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.record_receipts(label graph_once.label, keys graph_once.key[],
   writes graph_once.planned_write[], answers graph_once.answer[], retention interval)
-RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
   expiry timestamptz := clock_timestamp() + retention;
   bound_role text;
+  ended uuid[];
 BEGIN
   IF label.binds_caller THEN
     bound_role := current_user;
-    PERFORM graph_once.forget_hidden_receipts(ARRAY(
+    ended := ARRAY(
       SELECT keys[writes[n].entity].claim FROM generate_subscripts(writes, 1) n
-      WHERE answers[n].outcome IN ('created', 'deleted') AND NOT answers[n].replayed));
+      WHERE answers[n].outcome IN ('created', 'deleted') AND NOT answers[n].replayed);
+    DELETE FROM graph_once.receipts r WHERE r.key = ANY (ended) AND r.expires_at IS NULL;
+    PERFORM graph_once.forget_hidden_receipts(ended);
   END IF;
   -- A receipt without a request has its claim's key and no expiry, so it is kept only where there is an
   -- entity.

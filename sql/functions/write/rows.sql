@@ -37,13 +37,20 @@ DECLARE
 BEGIN
   EXECUTE format($update$
     UPDATE ONLY %s stored SET properties = (listed.sent).properties FROM (SELECT unnest($1) AS sent) listed
-    WHERE stored.ctid = (listed.sent).row_id $update$, label.home)
-  USING rows;
+    WHERE stored.ctid = (listed.sent).row_id AND stored.ctid = ANY ($2) $update$, label.home)
+  USING rows, graph_once.row_ids_of(rows);
   GET DIAGNOSTICS written = ROW_COUNT;
   PERFORM graph_once.check_count(written, cardinality(rows));
 END $$;
 
--- Likewise.
+-- No code of the owner's runs on a plain table, so the plan is ours to choose.
+CREATE OR REPLACE FUNCTION graph_once.update_plain_rows(label graph_once.label, rows graph_once.stored_row[])
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+  PERFORM graph_once.update_rows(label, rows);
+END $$;
+
+-- As for `update_rows`, the caller has locked them.
 CREATE OR REPLACE FUNCTION graph_once.delete_rows(home regclass, row_ids tid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

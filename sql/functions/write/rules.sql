@@ -77,10 +77,10 @@ BEGIN
   ELSIF write.source_position <= claim.source_position THEN
     RETURN graph_once.answer_with(write.place, graph_once.to_agtype(write.props), 'stale', entity, version);
   ELSIF needs_ends AND start_vertex.id IS NULL
-    AND (NOT write.create_endpoints OR start_vertex.obstacle IS NOT NULL) THEN
+    AND (NOT write.create_endpoints OR start_vertex.obstacle = 'deleted_at_position') THEN
     RETURN graph_once.refused(write.place, 'missing_start');
   ELSIF needs_ends AND end_vertex.id IS NULL
-    AND (NOT write.create_endpoints OR end_vertex.obstacle IS NOT NULL) THEN
+    AND (NOT write.create_endpoints OR end_vertex.obstacle = 'deleted_at_position') THEN
     RETURN graph_once.refused(write.place, 'missing_end');
   ELSIF write.expect_version <> version THEN
     RETURN graph_once.refused(write.place, 'version_conflict', version);

@@ -1,11 +1,13 @@
 -- The write path. Each step has a file of its name in this folder.
 --
--- A statement holds one label's upserts, or its deletes. Its `keys` are distinct and in lock order, and so
--- are the `endpoints` of its edges. `writes` are sorted by key and then in call order, so that each
--- entity's fold into one change to the graph.
+-- A statement holds one label's upserts, or its deletes, which have no props. Its `keys` are distinct and
+-- in lock order, and the `endpoints` of its edges are in lock order. `writes` are sorted by key and then
+-- in call order, so that each entity's fold into one change to the graph.
 --
--- The owner's triggers, checks and policies run under the settings of the statement that reaches them.
--- So nothing on the way to `apply` has a SET clause, but for the limit on waiting.
+-- Clients call `write_all` or `write_one`. The steps are in `write_together`, at the end.
+--
+-- The owner's triggers and checks run under the settings of the statement that reaches them.
+-- So nothing on the way to them has a SET clause, but for the limit on waiting.
 
 -- One answer for each write, in any order.
 CREATE OR REPLACE FUNCTION graph_once.write_all(graph text, keys graph_once.key[], endpoints graph_once.key[],

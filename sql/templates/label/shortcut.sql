@@ -1,5 +1,5 @@
 -- The steps of write/shortcut.sql around the label's own look and apply.
--- It gives null, and has changed nothing, where the write must go the usual way.
+-- It gives null, before it changes the entity, where the write must go the usual way.
 CREATE OR REPLACE FUNCTION {{shortcut}}(write graph_once.lone_merge)
 RETURNS graph_once.answer LANGUAGE plpgsql
 SET lock_timeout = '30s' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off

@@ -2,7 +2,10 @@
 //!
 //! It takes whatever has come meanwhile, so a lone call never waits for company.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures_util::FutureExt;
 
 use crate::db::Db;
 
@@ -50,7 +53,8 @@ pub(super) trait GroupCommit: Send + Sync + Sized + 'static {
 
 async fn run_lane(calls: Arc<impl GroupCommit>) {
     while let Some(group) = next_group(&*calls) {
-        calls.commit_group(group).await;
+        // A panic drops its group, whose callers learn of that. The lane is counted, so it must go on.
+        _ = AssertUnwindSafe(calls.commit_group(group)).catch_unwind().await;
     }
 }
 

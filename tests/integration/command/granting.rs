@@ -100,6 +100,7 @@ async fn a_consumer_reads_and_can_neither_publish_nor_write() {
     drain(&graph.worker("reads", &orders, Start::Beginning, async |_| Ok(()))).await.unwrap();
     assert_eq!(setup.shell.rows_in("graph_once.cursors WHERE position = 1").await, 1);
     assert_eq!(graph.sweep().await.unwrap().messages, 1);
+    assert_eq!(setup.shell.rows_in("graph_once.sweeps WHERE compared_at IS NULL").await, 1, "it took a writer's turn");
     assert!(!setup.may("SELECT graph_once.publish('orders', 'order-7', 'paid', '{}')").await);
     assert!(!setup.may_write("social", "Town").await);
 }
@@ -112,6 +113,8 @@ async fn a_repeat_takes_back_the_parent_of_a_label_with_row_security() {
     let policy =
         r#"ALTER TABLE social."Town" ENABLE ROW LEVEL SECURITY; CREATE POLICY open ON social."Town" USING (true)"#;
     setup.shell.execute(policy).await;
+    let doctor = format!("doctor --role {}", setup.guest.name());
+    setup.shell.run(&doctor).await.expect(1, "REVOKE ALL ON TABLE social._ag_label_vertex");
     setup.grant("--write social").await.expect(0, "REVOKE ALL ON TABLE social._ag_label_vertex");
     assert_eq!(setup.grant("--write social").await.out.lines().count(), 1);
     assert!(!setup.may("TABLE social._ag_label_vertex").await);
@@ -152,4 +155,25 @@ async fn racing_grants_to_a_name_that_needs_quotes_apply_once() {
     shell.run_as_superuser("label add social edges ROAD").await.expect(0, "guarded");
     assert_eq!(admin.doctor(Some(&role)).await.unwrap().findings, []);
     superuser.batch_execute(&format!("DROP OWNED BY \"{quoted}\"; DROP ROLE \"{quoted}\"")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_writer_of_one_graph_satisfies_the_doctor_and_cannot_publish() {
+    let setup = Setup::new().await;
+    setup.shell.run("label add other vertices Town --key code").await.expect(0, "guarded");
+    setup.shell.execute("SELECT graph_once.publish('orders', 'order-7', 'placed', '{}')").await;
+    setup.grant("--write social").await;
+    setup.shell.run(&format!("doctor --role {}", setup.guest.name())).await.expect(0, "");
+    assert!(!setup.may("SELECT graph_once.publish('orders', 'order-7', 'paid', '{}')").await);
+}
+
+#[tokio::test]
+async fn a_writer_gets_the_functions_that_their_owner_keeps_from_the_public() {
+    let setup = Setup::new().await;
+    let harden = "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; \
+                  REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA graph_once, social FROM PUBLIC";
+    setup.shell.execute(harden).await;
+    setup.grant("--write social").await;
+    setup.shell.run("label add social vertices Later --key code").await.expect(0, "guarded");
+    assert!(setup.may_write("social", "Town").await && setup.may_write("social", "Later").await);
 }

@@ -132,3 +132,13 @@ async fn racing_clients_write_through_pgbouncer() {
     let count = r#"count(*) FROM social."Person""#;
     assert_eq!(row(&bare_client(database.url()).await, count, &[]).await, "10");
 }
+
+#[tokio::test]
+async fn a_read_of_thousands_of_keys_gives_each_its_place() {
+    let (_world, client) = start().await;
+    rows(&client, WRITE, &[&json!([0, 999, 1000, 2499].map(|n| person(n, json!({})))).to_string()]).await.unwrap();
+    let read = "place, properties ->> 'email' FROM graph_once.vertices('social', 'Person', $1::text::jsonb)";
+    let found = rows(&client, read, &[&json!(Vec::from_iter(0..2500)).to_string()]).await.unwrap();
+    assert_eq!(found, ["0 0", "999 999", "1000 1000", "2499 2499"]);
+    assert!(rows(&client, read, &["[]"]).await.unwrap().is_empty());
+}

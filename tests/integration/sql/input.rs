@@ -117,3 +117,27 @@ async fn a_dropped_label_a_duplicated_key_and_a_held_one_each_have_their_sqlstat
     world.graph.vertex_label("Person", ["email"]).await.unwrap();
     assert_eq!(rows(&client, "id FROM graph_once.vertex('social', 'Person', '1')", &[]).await.unwrap(), [""; 0]);
 }
+
+#[tokio::test]
+async fn options_in_the_place_of_an_edges_key_are_refused_and_a_request_may_be_other_json() {
+    let (_world, client) = start().await;
+    let edge = "'social', 'KNOWS', 'Person', '1', 'Person', '2'";
+    for call in
+        [format!("delete_edge({edge}, $1::text::jsonb)"), format!("delete_edge_once({edge}, 'r', $1::text::jsonb)")]
+    {
+        let refused = refusal(&client, &call, &[r#"{"expect_version": 9}"#]).await;
+        assert!(refused.starts_with("GO100 the key looks like options"), "{refused}");
+    }
+    for request in [r#"{"position": 5, "file": "a"}"#, "{wait"] {
+        let call = format!("outcome FROM graph_once.delete_edge_once({edge}, $1)");
+        assert_eq!(super::row(&client, &call, &[request]).await, "absent");
+    }
+}
+
+#[tokio::test]
+async fn publish_waits_no_longer_than_it_is_told_for_a_rival_who_makes_the_topic() {
+    let (world, client) = start().await;
+    world.execute("BEGIN; SELECT graph_once.publish('orders', 'k', 'first', '1')").await;
+    let call = r#"publish('orders', 'k', 'second', '1', options => '{"wait": 0.05}')"#;
+    assert!(refusal(&client, call, &[]).await.starts_with("55P03"));
+}

@@ -2,6 +2,7 @@
 
 mod clients;
 mod input;
+mod triggers;
 mod values;
 
 use tokio_postgres::Client;

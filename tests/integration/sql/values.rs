@@ -190,3 +190,13 @@ async fn what_json_cannot_hold_reads_as_text() {
         r#"{"a": ["NaN", "-Infinity", 1.50], "b": "NaN \"::path\\", "email": "ada"}"#
     );
 }
+
+#[tokio::test]
+async fn properties_that_are_read_and_written_back_are_unchanged() {
+    let (world, client) = start().await;
+    let props = json!({"floats": [1e15, -1.5e18, 1234567890123456.5, 1e300, 2e-20, 3.0], "text": "1e+15", "n": 10});
+    world.graph.upsert_vertex(world.people.key(1), props).await.unwrap();
+    let read = "(SELECT properties FROM graph_once.vertex('social', 'Person', '1'))";
+    let write = format!("outcome FROM graph_once.upsert_vertex('social', 'Person', {read})");
+    assert_eq!(row(&client, &write, &[]).await, "unchanged");
+}

@@ -246,3 +246,15 @@ async fn adding_is_repeatable_and_removing_frees_the_name() {
     caught_up(&outbox.world.graph, "hook").await;
     assert_eq!(seen.all().iter().map(|it| it.is_signed_by(&secret)).collect::<Vec<_>>(), [true]);
 }
+
+#[tokio::test]
+async fn numbers_that_sql_published_arrive_with_their_digits() {
+    let outbox = Outbox::new().await;
+    let (url, seen) = listener(async |_, _| ()).await;
+    outbox.add("hook", &url).await;
+    outbox.world.execute("SELECT graph_once.publish('events', 'k', 'id', '[12345678901234567.89]', '[19.90]')").await;
+    let _sending = outbox.send().await;
+    seen.until(1).await;
+    let body = String::from_utf8(seen.all()[0].body.to_vec()).unwrap();
+    assert!(body.ends_with(r#""metadata":[19.90],"data":[12345678901234567.89]}"#), "{body}");
+}
