@@ -20,6 +20,21 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT ag_catalog.graphid_in(int8out(id)) $$;
 CREATE OR REPLACE FUNCTION graph_once.is_same(a ag_catalog.agtype, b ag_catalog.agtype) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT record_image_eq(ROW(a), ROW(b)) $$;
 
+-- An object without the members that a list names.
+CREATE OR REPLACE FUNCTION graph_once.without_members(object ag_catalog.agtype, names ag_catalog.agtype)
+RETURNS ag_catalog.agtype LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF names IS NULL OR graph_once.full_size(names) < 1000 THEN
+    RETURN coalesce(object OPERATOR(ag_catalog.-) names, object);
+  END IF;
+  -- AGE's operator compares each member with each name, and cannot be cancelled.
+  RETURN (
+    SELECT graph_once.to_agtype('{' || coalesce(string_agg(to_json(name)::text || ':'
+      || coalesce(graph_once.to_text(ag_catalog.agtype_object_field(object, name)), 'null'), ','), '') || '}')
+    FROM (SELECT json_array_elements_text(graph_once.to_text(ag_catalog.age_keys(object))::json)
+      EXCEPT SELECT json_array_elements_text(graph_once.to_text(names)::json)) kept (name));
+END $$;
+
 -- The bytes that a value takes in memory, whether or not it is stored compressed.
 CREATE OR REPLACE FUNCTION graph_once.full_size(properties ag_catalog.agtype) RETURNS integer
 LANGUAGE sql STABLE AS $$ SELECT pg_column_size(ARRAY[properties]) $$;

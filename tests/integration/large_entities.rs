@@ -54,3 +54,19 @@ async fn many_writes_to_one_large_entity_each_get_their_version() {
     let versions: Vec<_> = world.graph.write(&batch).await.unwrap().iter().map(|written| written.version).collect();
     assert_eq!(versions, Vec::from_iter(1..=300));
 }
+
+#[tokio::test]
+async fn removing_thousands_of_properties_leaves_the_others_as_they_were() {
+    let world = World::new().await;
+    let price: graph_once::Numeric = "19.90".parse().unwrap();
+    let kept =
+        json!({"é\"\\\n": [1.0, 0.1, null, {"a": 1e300}], "price": price, "text": "a\"b", "float": 2.0, "no": false});
+    let (mut all, mut removals) = (kept.clone(), json!({}));
+    for name in (0..20_000).map(|number| number.to_string()) {
+        (all[&name], removals[&name]) = (json!(1), json!(null));
+    }
+    let key = world.people.key("ada");
+    world.graph.upsert_vertex(&key, all).await.unwrap();
+    assert_eq!(world.graph.upsert_vertex(&key, removals).await.unwrap().outcome, Outcome::Updated);
+    assert_eq!(world.graph.upsert_vertex(key.replace(), kept).await.unwrap().outcome, Outcome::Unchanged);
+}

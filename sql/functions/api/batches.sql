@@ -154,10 +154,15 @@ DECLARE
   statement record;
   answer graph_once.answer;
 BEGIN
-  IF jsonb_typeof(writes) IS DISTINCT FROM 'array' THEN
+  IF jsonb_typeof(writes) <> 'array' THEN
     PERFORM graph_once.refuse_input('the writes must be a JSON list');
   ELSIF options <> 'null' THEN
     PERFORM graph_once.check_members('the options', options, graph_once.time_options());
+  END IF;
+  -- `jsonb_agg` of no rows is null.
+  IF coalesce(writes, '[]') = '[]' THEN
+    PERFORM graph_once.check_graph(graph);
+    RETURN;
   END IF;
   calls := graph_once.check_batch(graph, writes);
 

@@ -148,3 +148,14 @@ BEGIN
   END IF;
   RETURN props;
 END $$;
+
+-- An edge's props may be left out, so its options are easily put in their place.
+CREATE OR REPLACE FUNCTION graph_once.check_edge_props(props jsonb, options jsonb)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+  -- The other options have names that a property may well have.
+  IF options IS NULL AND props ?| '{create_endpoints, expect_version, first_write_wins}' THEN
+    PERFORM graph_once.check_not_options('the object of props', props::text);
+  END IF;
+  RETURN graph_once.check_props(props);
+END $$;

@@ -87,7 +87,7 @@ RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
   RETURN graph_once.run_write(graph,
     graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key,
-      graph_once.check_props(props)),
+      graph_once.check_edge_props(props, options)),
     props, is_once => false, request => NULL, options => options);
 END $$;
 
@@ -98,7 +98,7 @@ RETURNS graph_once.written LANGUAGE plpgsql AS $$
 BEGIN
   RETURN graph_once.run_write(graph,
     graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key,
-      graph_once.check_props(props)),
+      graph_once.check_edge_props(props, options)),
     props, is_once => true, request => request, options => options);
 END $$;
 

@@ -11,9 +11,9 @@ RETURNS ag_catalog.agtype LANGUAGE sql STABLE AS $$
     WHEN before IS NULL OR (is_stub AND write.replace) THEN coalesce(write.creation_props, sent)
     WHEN write.is_stub OR (write.first_write_wins AND NOT is_stub) THEN before
     WHEN write.replace THEN sent
-    WHEN is_stub OR write.removals IS NOT NULL THEN
-      (before OPERATOR(ag_catalog.||) coalesce(CASE WHEN is_stub THEN write.creation_props END, sent))
-      OPERATOR(ag_catalog.-) coalesce(write.removals, '[]')
+    WHEN is_stub OR write.removals IS NOT NULL THEN graph_once.without_members(
+      before OPERATOR(ag_catalog.||) coalesce(CASE WHEN is_stub THEN write.creation_props END, sent),
+      write.removals)
     ELSE before OPERATOR(ag_catalog.||) sent END
 $$;
 
@@ -89,6 +89,11 @@ BEGIN
   ELSIF entity.obstacle = 'hidden' THEN
     RAISE insufficient_privilege
       USING MESSAGE = format('row-level security on %s hides the entity that has this key', label.name);
+  ELSIF entity.obstacle = 'maybe_hidden' AND write.props IS NULL AND write.source_position IS NOT NULL
+    AND claim.version > 0 THEN
+    -- If it is there, the position would make its next writes stale.
+    RAISE insufficient_privilege USING MESSAGE = format(
+      'row-level security on %s may hide the entity that has this key, so it cannot take a position', label.name);
   END IF;
   RETURN NULL;
 END $$;

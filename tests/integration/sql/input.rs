@@ -119,7 +119,7 @@ async fn a_dropped_label_a_duplicated_key_and_a_held_one_each_have_their_sqlstat
 }
 
 #[tokio::test]
-async fn options_in_the_place_of_an_edges_key_are_refused_and_a_request_may_be_other_json() {
+async fn options_in_the_place_of_an_edges_key_or_props_are_refused_and_a_request_may_be_other_json() {
     let (_world, client) = start().await;
     let edge = "'social', 'KNOWS', 'Person', '1', 'Person', '2'";
     for call in
@@ -128,6 +128,8 @@ async fn options_in_the_place_of_an_edges_key_are_refused_and_a_request_may_be_o
         let refused = refusal(&client, &call, &[r#"{"expect_version": 9}"#]).await;
         assert!(refused.starts_with("GO100 the key looks like options"), "{refused}");
     }
+    let refused = refusal(&client, &format!(r#"upsert_edge({edge}, '{{"expect_version": 9}}')"#), &[]).await;
+    assert!(refused.starts_with("GO100 the object of props looks like options"), "{refused}");
     for request in [r#"{"position": 5, "file": "a"}"#, "{wait"] {
         let call = format!("outcome FROM graph_once.delete_edge_once({edge}, $1)");
         assert_eq!(super::row(&client, &call, &[request]).await, "absent");
@@ -140,4 +142,13 @@ async fn publish_waits_no_longer_than_it_is_told_for_a_rival_who_makes_the_topic
     world.execute("BEGIN; SELECT graph_once.publish('orders', 'k', 'first', '1')").await;
     let call = r#"publish('orders', 'k', 'second', '1', options => '{"wait": 0.05}')"#;
     assert!(refusal(&client, call, &[]).await.starts_with("55P03"));
+}
+
+#[tokio::test]
+async fn a_batch_of_no_rows_writes_nothing_but_still_needs_its_graph() {
+    let (_world, client) = start().await;
+    for writes in ["'[]'", "(SELECT jsonb_agg(1) WHERE false)"] {
+        assert_eq!(super::row(&client, &format!("count(*) FROM graph_once.write('social', {writes})"), &[]).await, "0");
+        assert!(refusal(&client, &format!("write('socail', {writes})"), &[]).await.starts_with("GO105"));
+    }
 }

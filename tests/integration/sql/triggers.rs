@@ -49,4 +49,13 @@ async fn a_security_definer_writes_for_a_role_with_no_rights_also_under_a_policy
         assert_eq!((world.count("()").await, world.count("()-[]->()").await), (2, 1));
         world.execute(r#"DELETE FROM social."KNOWS"; DELETE FROM social."Person""#).await;
     }
+
+    world.graph.upsert_vertex(world.people.key("cy"), json!({})).await.unwrap();
+    let hide = r#"ALTER POLICY open ON social."Person" USING (false);
+        CREATE FUNCTION forget(key jsonb) RETURNS text LANGUAGE sql SECURITY DEFINER AS $$
+          SELECT outcome::text FROM graph_once.delete_vertex('social', 'Person', key, '{"position": 9}') $$"#;
+    world.execute(hide).await;
+    assert_eq!(row(&guest, r#"forget('"nobody"')"#, &[]).await, "absent");
+    let refused = guest.batch_execute(r#"SELECT forget('"cy"')"#).await.unwrap_err();
+    assert!(refused.as_db_error().unwrap().message().contains("cannot take a position"), "{refused:?}");
 }
