@@ -3,16 +3,27 @@
 use std::time::Duration;
 
 use graph_once::log::Published;
+use graph_once::testing::{TestDatabase, TestServer};
 use graph_once::{Batch, Direction, Error, ErrorKind, Graph, GraphTx, Outcome, Result};
 use serde_json::json;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, Connection, Executor, PgConnection, PgPool, PgTransaction};
 
+use crate::support::container::own_server;
 use crate::support::{World, race, within_polls};
 
 /// A world with a table of the caller's, and the caller's connection.
 async fn setup() -> (World, PgConnection) {
-    let world = World::new().await;
+    setup_in(TestDatabase::new().await.unwrap()).await
+}
+
+/// For a call that waits and then fails. AGE 1.8 cannot roll that back if other tests ran much DDL meanwhile.
+async fn setup_alone(server: &TestServer) -> (World, PgConnection) {
+    setup_in(TestDatabase::on(&server.url()).await.unwrap()).await
+}
+
+async fn setup_in(database: TestDatabase) -> (World, PgConnection) {
+    let world = World::in_database(database, Graph::builder()).await;
     world.execute("CREATE TABLE signups (email text)").await;
     let connection = PgConnection::connect(world.database.url()).await.unwrap();
     (world, connection)
@@ -220,7 +231,8 @@ async fn a_join_does_not_revive_a_transaction_that_has_failed() {
 
 #[tokio::test]
 async fn the_servers_errors_have_their_usual_kinds() {
-    let (world, mut connection) = setup().await;
+    let server = own_server(&["fsync=off"]).await;
+    let (world, mut connection) = setup_alone(&server).await;
     let (graph, ada) = (&world.graph, world.people.key("ada"));
     let write = async |tx: &mut GraphTx<'_>| tx.upsert_vertex(ada.wait(Duration::from_millis(50)), json!({})).await;
 
@@ -244,7 +256,8 @@ async fn the_servers_errors_have_their_usual_kinds() {
 
 #[tokio::test]
 async fn a_wait_that_no_lock_timeout_ends_is_cancelled_from_the_graphs_pool() {
-    let (world, mut connection) = setup().await;
+    let server = own_server(&["fsync=off"]).await;
+    let (world, mut connection) = setup_alone(&server).await;
     let ada = world.people.key("ada");
     let waits_for_ever = "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS \
         $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END $$; \
