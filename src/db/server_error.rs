@@ -44,7 +44,7 @@ impl<'a> From<&'a DbError> for ServerError<'a> {
 impl ServerError<'_> {
     /// Whether a guarded write was running. A trigger that it fired counts.
     pub fn is_in_our_write(&self) -> bool {
-        self.context.contains("write_together(") || self.context.contains(":shortcut\"(")
+        self.context.contains("run_steps(") || self.context.contains(":shortcut\"(")
     }
 
     /// Whether the innermost function was ours, and not a trigger's.

@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_row_fits_in_any_language_of_the_server() {
-        let context = "PL/pgSQL-Funktion graph_once.write_together(text) Zeile 7 bei SQL-Anweisung";
+        let context = "PL/pgSQL-Funktion graph_once.run_steps(text) Zeile 7 bei SQL-Anweisung";
         for (code, routine, advice) in [
             ("54000", "_bt_check_third_page", "too long for an index"),
             ("55000", "CheckCmdReplicaIdentity", "replica identity"),

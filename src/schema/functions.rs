@@ -128,7 +128,7 @@ fn shape_template(label: &Label) -> Template {
             .value("lone_ends", "NULL, NULL")
             .value("columns", "properties")
             .value("new_values", "props")
-            .value("create_clause", format!("WITH $p AS p CREATE (x:`{name}`)"));
+            .value("create_clause", format!("CREATE (x:`{name}`)"));
     }
     Template::default()
         .value(
@@ -141,7 +141,7 @@ fn shape_template(label: &Label) -> Template {
         .value("lone_ends", "ends[1].id, ends[2].id")
         .value("columns", "start_id, end_id, properties")
         .value("new_values", "ends[1].id, ends[2].id, props")
-        .value("create_clause", format!("WITH $a AS a, $b AS b, $p AS p CREATE (a)-[x:`{name}`]->(b)"))
+        .value("create_clause", format!("WITH $a AS a, $b AS b CREATE (a)-[x:`{name}`]->(b)"))
 }
 
 /// The condition that the row `t` has a key and ends, in the form that the key index serves.

@@ -9,7 +9,10 @@ RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
       ELSE '{}' END
 $$;
 
--- An error names the write by its place, counted from 0.
+-- How an error begins that is about one write. `place` counts from 0.
+CREATE OR REPLACE FUNCTION graph_once.batch_prefix(place integer) RETURNS text
+LANGUAGE sql STABLE AS $$ SELECT format('write %s of the batch: ', place) $$;
+
 CREATE OR REPLACE FUNCTION graph_once.check_batch(graph text, writes jsonb) RETURNS graph_once.checked_write[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -55,7 +58,7 @@ BEGIN
   RETURN calls;
 EXCEPTION WHEN SQLSTATE 'GO100' OR SQLSTATE 'GO105' THEN
   GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
-  RAISE USING ERRCODE = SQLSTATE, MESSAGE = format('write %s of the batch: %s', cardinality(calls), SQLERRM),
+  RAISE USING ERRCODE = SQLSTATE, MESSAGE = graph_once.batch_prefix(cardinality(calls)) || SQLERRM,
     HINT = coalesce(nullif(hint, ''), 'Nothing was written.');
 END $$;
 
@@ -156,9 +159,8 @@ DECLARE
 BEGIN
   IF jsonb_typeof(writes) <> 'array' THEN
     PERFORM graph_once.refuse_input('the writes must be a JSON list');
-  ELSIF options <> 'null' THEN
-    PERFORM graph_once.check_members('the options', options, graph_once.time_options());
   END IF;
+  PERFORM graph_once.check_time_options(options);
   -- `jsonb_agg` of no rows is null.
   IF coalesce(writes, '[]') = '[]' THEN
     PERFORM graph_once.check_graph(graph);
@@ -178,7 +180,7 @@ BEGIN
     LOOP
       IF answer.refusal IS NOT NULL THEN
         PERFORM graph_once.raise_refusal(calls[places[answer.place]], answer,
-          prefix => format('write %s of the batch: ', places[answer.place] - 1));
+          graph_once.batch_prefix(places[answer.place] - 1));
       END IF;
       RETURN NEXT graph_once.to_written(answer, calls[places[answer.place]].sent);
     END LOOP;

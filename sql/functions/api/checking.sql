@@ -26,6 +26,14 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.time_options() RETURNS jsonb
 LANGUAGE sql IMMUTABLE AS $$ SELECT '{"wait": "any", "retention": "any"}'::jsonb $$;
 
+-- For a call that has no other options.
+CREATE OR REPLACE FUNCTION graph_once.check_time_options(options jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF options <> 'null' THEN
+    PERFORM graph_once.check_members('the options', options, graph_once.time_options());
+  END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION graph_once.option_types(is_delete boolean, is_edge boolean)
 RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
   SELECT graph_once.time_options() || '{"expect_version": "integer", "position": "integer"}'
@@ -147,15 +155,4 @@ BEGIN
     PERFORM graph_once.refuse_input('the props must be a JSON object');
   END IF;
   RETURN props;
-END $$;
-
--- An edge's props may be left out, so its options are easily put in their place.
-CREATE OR REPLACE FUNCTION graph_once.check_edge_props(props jsonb, options jsonb)
-RETURNS jsonb LANGUAGE plpgsql AS $$
-BEGIN
-  -- The other options have names that a property may well have.
-  IF options IS NULL AND props ?| '{create_endpoints, expect_version, first_write_wins}' THEN
-    PERFORM graph_once.check_not_options('the object of props', props::text);
-  END IF;
-  RETURN graph_once.check_props(props);
 END $$;

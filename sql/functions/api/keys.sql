@@ -8,16 +8,28 @@ BEGIN
   END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.find_label(graph_name text, label_name text, is_edge boolean)
-RETURNS graph_once.labels
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+-- Null if there is none. It claims to be immutable, so that a statement which spells the names out keeps the
+-- answer in its plan. The label may since have been dropped, and only its name, shape and key never change.
+CREATE OR REPLACE FUNCTION graph_once.planned_label(graph_name text, label_name text) RETURNS graph_once.labels
+LANGUAGE plpgsql IMMUTABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+  RETURN (
+    SELECT l FROM graph_once.graphs g JOIN graph_once.labels l ON l.graph = g.id
+    WHERE g.name = graph_name AND l.name = label_name AND graph_once.is_alive(graph_name, l.id) LIMIT 1);
+END $$;
+
+-- Gives `planned` if it still holds, and otherwise looks again.
+CREATE OR REPLACE FUNCTION graph_once.confirm_label(
+  planned graph_once.labels, graph_name text, label_name text, is_edge boolean)
+RETURNS graph_once.labels LANGUAGE plpgsql STABLE AS $$
 DECLARE
   declared graph_once.labels;
 BEGIN
-  SELECT l.* INTO declared FROM graph_once.graphs g JOIN graph_once.labels l ON l.graph = g.id
-  WHERE g.name = graph_name AND l.name = label_name
-    AND to_regclass(graph_once.graph_function(graph_name, l.id::text)) IS NOT NULL;  -- its marker
-  IF NOT FOUND THEN
+  IF is_edge <> (planned.shape = 'vertex') AND graph_once.is_alive(graph_name, planned.id) THEN
+    RETURN planned;
+  END IF;
+  declared := graph_once.planned_label(graph_name, label_name);
+  IF declared.id IS NULL THEN
     PERFORM graph_once.check_graph(graph_name);
     RAISE SQLSTATE 'GO105' USING
       MESSAGE = format('the graph %L has no declared label %L', graph_name, label_name),
@@ -28,6 +40,11 @@ BEGIN
   END IF;
   RETURN declared;
 END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.find_label(graph text, name text, is_edge boolean)
+RETURNS graph_once.labels LANGUAGE sql STABLE AS $$
+  SELECT graph_once.confirm_label(graph_once.planned_label(graph, name), graph, name, is_edge)
+$$;
 
 -- The key's text. `source` is an object that has the key properties, a list of their values, or a lone value.
 CREATE OR REPLACE FUNCTION graph_once.read_key(declared graph_once.labels, source jsonb) RETURNS text

@@ -14,9 +14,8 @@ BEGIN
     PERFORM graph_once.refuse_input(format('%s takes only change events: use another topic', to_json(topic)));
   ELSIF payload IS NULL THEN
     PERFORM graph_once.refuse_input('the payload is SQL''s NULL: pass JSON, which may be ''null''');
-  ELSIF options <> 'null' THEN
-    PERFORM graph_once.check_members('the options', options, graph_once.time_options());
   END IF;
+  PERFORM graph_once.check_time_options(options);
   SELECT t.* INTO opened FROM graph_once.topics t WHERE t.name = topic;
   IF NOT FOUND THEN
     opened := graph_once.make_topic(topic, graph_once.wait_ms(options));

@@ -33,9 +33,9 @@ BEGIN
   IF graph_once.only_merges(write) THEN
     EXECUTE 'SELECT ' || graph_once.label_function(graph, (target.key).label, 'shortcut') || '($1) AS answer'
     INTO shortcut
-    USING ROW(graph, (target.key).label, (target.key).claim, (target.key).text, target.endpoints,
-      graph_once.to_agtype(write.props), write.receipt, write.fingerprint, graph_once.lone_writer(), wait_ms,
-        retention_ms)::graph_once.lone_merge;
+    USING graph_once.plan_merge(graph, (target.key).label, (target.key).claim, (target.key).text,
+      target.endpoints, write.props, write.receipt, write.fingerprint, graph_once.lone_writer(), wait_ms,
+      retention_ms);
     answer := shortcut.answer;
   END IF;
   IF answer.place IS NULL THEN
@@ -48,90 +48,104 @@ BEGIN
   RETURN graph_once.to_written(answer, call.sent);
 END $$;
 
+-- `source` is an upsert's props, or a delete's key.
+CREATE OR REPLACE FUNCTION graph_once.write_vertex(graph text, declared graph_once.labels, source jsonb,
+  is_delete boolean, is_once boolean, request text, options jsonb)
+RETURNS graph_once.written LANGUAGE plpgsql AS $$
+DECLARE
+  props jsonb := CASE WHEN NOT is_delete THEN graph_once.check_props(source) END;
+BEGIN
+  RETURN graph_once.run_write(graph, graph_once.name_vertex(declared, source), props, is_once, request, options);
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.write_edge(graph text, declared graph_once.labels,
+  start_label graph_once.labels, start_key jsonb, end_label graph_once.labels, end_key jsonb, source jsonb,
+  is_delete boolean, is_once boolean, request text, options jsonb)
+RETURNS graph_once.written LANGUAGE plpgsql AS $$
+DECLARE
+  props jsonb := CASE WHEN NOT is_delete THEN graph_once.check_props(source) END;
+BEGIN
+  -- `source` may be left out, so options are easily put in its place, where they would be lost.
+  -- The other options have names that a property may well have.
+  IF is_delete AND cardinality(declared.key_names) = 0 AND source <> '{}' THEN
+    PERFORM graph_once.check_not_options('the key', source::text);
+  ELSIF options IS NULL AND props ?| '{create_endpoints, expect_version, first_write_wins}' THEN
+    PERFORM graph_once.check_not_options('the object of props', props::text);
+  END IF;
+  RETURN graph_once.run_write(graph,
+    graph_once.name_edge(declared, start_label, start_key, end_label, end_key, source),
+    props, is_once, request, options);
+END $$;
+
+-- These are in SQL so that they are inlined, and the caller's plan can keep the labels that it names.
+
 CREATE OR REPLACE FUNCTION graph_once.upsert_vertex(
   graph text, label text, props jsonb, options jsonb DEFAULT NULL)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN graph_once.run_write(graph, graph_once.vertex_key(graph, label, graph_once.check_props(props)),
-    props, is_once => false, request => NULL, options => options);
-END $$;
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), props,
+    is_delete => false, is_once => false, request => NULL, options => options)
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.upsert_vertex_once(graph text, label text, props jsonb,
   request text DEFAULT NULL, options jsonb DEFAULT NULL)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN graph_once.run_write(graph, graph_once.vertex_key(graph, label, graph_once.check_props(props)),
-    props, is_once => true, request => request, options => options);
-END $$;
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), props,
+    is_delete => false, is_once => true, request => request, options => options)
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_vertex(
   graph text, label text, key jsonb, options jsonb DEFAULT NULL)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN graph_once.run_write(graph, graph_once.vertex_key(graph, label, key),
-    props => NULL, is_once => false, request => NULL, options => options);
-END $$;
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), key,
+    is_delete => true, is_once => false, request => NULL, options => options)
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_vertex_once(graph text, label text, key jsonb,
   request text, options jsonb DEFAULT NULL)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN graph_once.run_write(graph, graph_once.vertex_key(graph, label, key),
-    props => NULL, is_once => true, request => request, options => options);
-END $$;
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), key,
+    is_delete => true, is_once => true, request => request, options => options)
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.upsert_edge(
   graph text, label text, start_label text, start_key jsonb, end_label text, end_key jsonb,
   props jsonb DEFAULT '{}', options jsonb DEFAULT NULL)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN graph_once.run_write(graph,
-    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key,
-      graph_once.check_edge_props(props, options)),
-    props, is_once => false, request => NULL, options => options);
-END $$;
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_edge(graph, graph_once.find_label(graph, label, is_edge => true),
+    graph_once.find_label(graph, start_label, is_edge => false), start_key,
+    graph_once.find_label(graph, end_label, is_edge => false), end_key, props,
+    is_delete => false, is_once => false, request => NULL, options => options)
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.upsert_edge_once(graph text, label text,
   start_label text, start_key jsonb, end_label text, end_key jsonb, props jsonb DEFAULT '{}',
   request text DEFAULT NULL, options jsonb DEFAULT NULL)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN graph_once.run_write(graph,
-    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key,
-      graph_once.check_edge_props(props, options)),
-    props, is_once => true, request => request, options => options);
-END $$;
-
--- A label without key properties reads nothing from the key, so options in its place would be lost.
-CREATE OR REPLACE FUNCTION graph_once.delete_named_edge(
-  graph text, target graph_once.named_key, key jsonb, is_once boolean, request text, options jsonb)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  IF cardinality(target.key_names) = 0 AND key <> '{}' THEN
-    PERFORM graph_once.check_not_options('the key', key::text);
-  END IF;
-  RETURN graph_once.run_write(graph, target, NULL, is_once, request, options);
-END $$;
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_edge(graph, graph_once.find_label(graph, label, is_edge => true),
+    graph_once.find_label(graph, start_label, is_edge => false), start_key,
+    graph_once.find_label(graph, end_label, is_edge => false), end_key, props,
+    is_delete => false, is_once => true, request => request, options => options)
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_edge(
   graph text, label text, start_label text, start_key jsonb, end_label text, end_key jsonb,
   key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN graph_once.delete_named_edge(graph,
-    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
-    key, is_once => false, request => NULL, options => options);
-END $$;
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_edge(graph, graph_once.find_label(graph, label, is_edge => true),
+    graph_once.find_label(graph, start_label, is_edge => false), start_key,
+    graph_once.find_label(graph, end_label, is_edge => false), end_key, key,
+    is_delete => true, is_once => false, request => NULL, options => options)
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_edge_once(graph text, label text,
   start_label text, start_key jsonb, end_label text, end_key jsonb,
   request text, key jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
-RETURNS graph_once.written LANGUAGE plpgsql AS $$
-BEGIN
-  RETURN graph_once.delete_named_edge(graph,
-    graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key),
-    key, is_once => true, request => request, options => options);
-END $$;
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_edge(graph, graph_once.find_label(graph, label, is_edge => true),
+    graph_once.find_label(graph, start_label, is_edge => false), start_key,
+    graph_once.find_label(graph, end_label, is_edge => false), end_key, key,
+    is_delete => true, is_once => true, request => request, options => options)
+$$;
 
 -- Makes every connection forget the variable-length paths that AGE 1.8 has cached. For after a commit.
 CREATE OR REPLACE FUNCTION graph_once.refresh_paths(graph text) RETURNS void LANGUAGE plpgsql AS $$

@@ -137,10 +137,12 @@ DECLARE
   part record;
 BEGIN
   FOR part IN
-    SELECT l.graph_name, l.id, l.name, l.key_names, wanted.ids
+    SELECT g.name AS graph_name, l.id, l.name, l.key_names, wanted.ids
     FROM (SELECT graph_once.to_bigint(i) >> 48 AS age_id, array_agg(i) AS ids FROM unnest(ids) i
       GROUP BY 1) wanted
-    JOIN graph_once.live_labels l ON l.graph = graph_id AND l.age_id = wanted.age_id
+    JOIN graph_once.labels l ON l.graph = graph_id AND l.age_id = wanted.age_id
+    JOIN graph_once.graphs g ON g.id = graph_id
+    WHERE graph_once.is_alive(g.name, l.id)
   LOOP
     RETURN QUERY SELECT v.id, part.id, part.name, part.key_names, v.properties
     FROM graph_once.rows_by_id(graph_once.open_label(part.graph_name, part.id, will_write => false), '{id}',

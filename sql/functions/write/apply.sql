@@ -87,7 +87,8 @@ RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
 DECLARE
   by_cypher boolean := label.table_kind = 'plain' AND graph_once.may_use_cypher(writer);
   answers graph_once.answer[] := decisions.answers;
-  is_applying boolean := graph_once.set_applying(true);
+  may_fire_triggers boolean := label.table_kind <> 'plain' OR decisions.deleted IS NOT NULL;
+  is_applying boolean := may_fire_triggers AND graph_once.set_applying(true);
 BEGIN
   IF decisions.created IS NOT NULL THEN
     answers := graph_once.with_new_ids(answers, CASE WHEN by_cypher
@@ -107,7 +108,7 @@ BEGIN
     PERFORM graph_once.delete_entities(label,
       graph_once.pick(keys, decisions.deleted), graph_once.pick(rows, decisions.deleted), retention);
   END IF;
-  is_applying := graph_once.set_applying(false);
+  is_applying := is_applying AND graph_once.set_applying(false);
 
   IF label.table_kind = 'ordered'
     AND num_nonnulls(decisions.created, decisions.updated, decisions.deleted) > 0 THEN

@@ -11,9 +11,12 @@ DECLARE
   n integer := 0;
   -- The entity in hand, as the writes so far have left it.
   entity graph_once.stored_row;
+  start_vertex graph_once.stored_row;
+  end_vertex graph_once.stored_row;
   claim graph_once.claims;
   was_changed boolean;
   -- The write in hand.
+  write graph_once.planned_write;
   sent ag_catalog.agtype;
   before ag_catalog.agtype;
   outcome graph_once.outcome;
@@ -25,36 +28,40 @@ DECLARE
   effects graph_once.effect[];
 BEGIN
   FOR e IN 1 .. cardinality(keys) LOOP
-    entity := CASE WHEN label.is_edge
-      THEN graph_once.with_ends(rows[e], ends[keys[e].start_at], ends[keys[e].end_at]) ELSE rows[e] END;
+    entity := rows[e];
+    IF label.is_edge THEN
+      start_vertex := ends[keys[e].start_at];
+      end_vertex := ends[keys[e].end_at];
+      entity := graph_once.with_ends(entity, start_vertex, end_vertex);
+    END IF;
     claim := claims[e];
     claim.version := graph_once.version_before(claim, entity.id IS NOT NULL);
     was_changed := false;
 
     WHILE writes[n + 1].entity = e LOOP
       n := n + 1;
+      write := writes[n];
       answers[n] := coalesce(answers[n], CASE
         WHEN graph_once.must_go_alone(label.table_kind, entity, was_changed, room)
-          THEN graph_once.postponed(writes[n].place)
-        WHEN graph_once.is_in_doubt(writes[n], entity, label.is_edge)
-          THEN graph_once.object_to(writes[n], label, entity, claim, ends[keys[e].start_at],
-            ends[keys[e].end_at]) END);
+          THEN graph_once.postponed(write.place)
+        WHEN graph_once.is_in_doubt(write, entity, label.is_edge)
+          THEN graph_once.object_to(write, label, entity, claim, start_vertex, end_vertex) END);
       CONTINUE WHEN answers[n].place IS NOT NULL;
 
-      sent := graph_once.to_agtype(writes[n].props);
+      sent := graph_once.to_agtype(write.props);
       before := entity.properties;
-      entity.properties := graph_once.properties_after(writes[n], sent, before, claim.is_stub);
+      entity.properties := graph_once.properties_after(write, sent, before, claim.is_stub);
       outcome := graph_once.outcome_of(before, entity.properties);
-      IF writes[n].is_stub OR claim.is_stub OR writes[n].source_position IS NOT NULL THEN
-        claim.is_stub := writes[n].is_stub AND (before IS NULL OR claim.is_stub);
-        claim.source_position := coalesce(writes[n].source_position, claim.source_position);
+      IF write.is_stub OR claim.is_stub OR write.source_position IS NOT NULL THEN
+        claim.is_stub := write.is_stub AND (before IS NULL OR claim.is_stub);
+        claim.source_position := coalesce(write.source_position, claim.source_position);
       END IF;
       IF outcome NOT IN ('unchanged', 'absent') THEN
         claim.version := graph_once.version_after(claim.version, false, 1);
         was_changed := true;
         IF label.has_change_events THEN effects := effects || ROW(n, before, sent)::graph_once.effect; END IF;
       END IF;
-      answers[n] := graph_once.answer_with(writes[n].place, sent, outcome, entity, claim.version);
+      answers[n] := graph_once.answer_with(write.place, sent, outcome, entity, claim.version);
     END LOOP;
 
     IF was_changed AND entity.id IS NULL THEN

@@ -22,17 +22,6 @@ BEGIN
   DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT (unnest(keys)).claim));
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.ids_of(rows graph_once.stored_row[]) RETURNS ag_catalog.graphid[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-  ids ag_catalog.graphid[];
-BEGIN
-  FOR n IN 1 .. cardinality(rows) LOOP
-    ids[n] := rows[n].id;
-  END LOOP;
-  RETURN ids;
-END $$;
-
 -- Locks every edge of the vertices, and says whether they have any.
 CREATE OR REPLACE FUNCTION graph_once.lock_edges(graph text, vertex_ids ag_catalog.graphid[]) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -136,9 +125,9 @@ DECLARE
   declared graph_once.labels;
   changes graph_once.change[];
 BEGIN
-  SELECT l.* INTO declared FROM graph_once.labels l
-  WHERE l.graph = graph_id AND l.age_id = graph_once.to_bigint(edges[1].id) >> 48
-    AND EXISTS (SELECT FROM graph_once.live_labels live WHERE live.id = l.id);
+  SELECT l.* INTO declared FROM graph_once.labels l JOIN graph_once.graphs g ON g.id = l.graph
+  WHERE g.id = graph_id AND l.age_id = graph_once.to_bigint(edges[1].id) >> 48
+    AND graph_once.is_alive(g.name, l.id);
   IF NOT FOUND THEN RETURN; END IF;
   changes := graph_once.name_changes(declared, ARRAY(
     SELECT ROW(NULL, NULL, NULL, id, NULL, properties, NULL, start_id, NULL, NULL, end_id, NULL,

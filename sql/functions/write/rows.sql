@@ -1,4 +1,5 @@
 -- Writing to any label's table as plain SQL would, under the caller's settings.
+-- These statements are planned each time, so a small job gets a simpler one.
 
 -- A trigger or a row policy can swallow a row without an error.
 CREATE OR REPLACE FUNCTION graph_once.check_count(written integer, due integer) RETURNS void
@@ -14,17 +15,23 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.insert_rows(label graph_once.label, rows graph_once.stored_row[])
 RETURNS ag_catalog.graphid[] LANGUAGE plpgsql AS $$
 DECLARE
-  source text := CASE WHEN label.is_edge
-    THEN '(start_id, end_id, properties) SELECT (sent).start_id, (sent).end_id, (sent).properties'
-    ELSE '(properties) SELECT (sent).properties' END;
   id ag_catalog.graphid;
   ids ag_catalog.graphid[];
 BEGIN
-  FOR id IN EXECUTE format('INSERT INTO %s %s FROM (SELECT unnest($1) AS sent) listed RETURNING id',
-    label.home, source)
-  USING rows LOOP
-    ids := array_append(ids, id);
-  END LOOP;
+  IF cardinality(rows) = 1 THEN
+    EXECUTE format('INSERT INTO %s %s RETURNING id', label.home, CASE WHEN label.is_edge
+      THEN '(properties, start_id, end_id) VALUES ($1, $2, $3)' ELSE '(properties) VALUES ($1)' END)
+    INTO id USING rows[1].properties, rows[1].start_id, rows[1].end_id;
+    IF id IS NOT NULL THEN RETURN ARRAY[id]; END IF;
+  ELSE
+    FOR id IN EXECUTE format('INSERT INTO %s %s FROM (SELECT unnest($1) AS sent) listed RETURNING id',
+      label.home, CASE WHEN label.is_edge
+        THEN '(properties, start_id, end_id) SELECT (sent).properties, (sent).start_id, (sent).end_id'
+        ELSE '(properties) SELECT (sent).properties' END)
+    USING rows LOOP
+      ids := array_append(ids, id);
+    END LOOP;
+  END IF;
   PERFORM graph_once.check_count(cardinality(ids), cardinality(rows));
   RETURN ids;
 END $$;
@@ -35,9 +42,13 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   written integer;
 BEGIN
-  EXECUTE format($update$
+  -- Searching the list for each row is quadratic, and for a few still cheaper than planning a join.
+  EXECUTE format(CASE WHEN cardinality(rows) <= 100 THEN $by_search$
+    UPDATE ONLY %s SET properties = $1[array_position($2, ctid)].properties WHERE ctid = ANY ($2)
+  $by_search$ ELSE $by_join$
     UPDATE ONLY %s stored SET properties = (listed.sent).properties FROM (SELECT unnest($1) AS sent) listed
-    WHERE stored.ctid = (listed.sent).row_id AND stored.ctid = ANY ($2) $update$, label.home)
+    WHERE stored.ctid = (listed.sent).row_id AND stored.ctid = ANY ($2)
+  $by_join$ END, label.home)
   USING rows, graph_once.row_ids_of(rows);
   GET DIAGNOSTICS written = ROW_COUNT;
   PERFORM graph_once.check_count(written, cardinality(rows));
@@ -70,4 +81,15 @@ BEGIN
     row_ids[n] := rows[n].row_id;
   END LOOP;
   RETURN row_ids;
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.ids_of(rows graph_once.stored_row[]) RETURNS ag_catalog.graphid[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+  ids ag_catalog.graphid[];
+BEGIN
+  FOR n IN 1 .. cardinality(rows) LOOP
+    ids[n] := rows[n].id;
+  END LOOP;
+  RETURN ids;
 END $$;

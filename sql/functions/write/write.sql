@@ -4,7 +4,7 @@
 -- in lock order, and the `endpoints` of its edges are in lock order. `writes` are sorted by key and then
 -- in call order, so that each entity's fold into one change to the graph.
 --
--- Clients call `write_all` or `write_one`. The steps are in `write_together`, at the end.
+-- Clients call `write_all` or `write_one`. The steps are in `run_steps`, at the end.
 --
 -- The owner's triggers and checks run under the settings of the statement that reaches them.
 -- So nothing on the way to them has a SET clause, but for the limit on waiting.
@@ -16,7 +16,7 @@ RETURNS SETOF graph_once.answer LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
   retention interval := retention_ms * interval '1 ms';
-  answers graph_once.answer[] := graph_once.write_together(graph, keys, endpoints, writes, writer, retention);
+  answers graph_once.answer[] := graph_once.run_steps(graph, keys, endpoints, writes, writer, retention);
   postponed integer[];
   write graph_once.planned_write;
   key graph_once.key;
@@ -33,8 +33,8 @@ BEGIN
   -- Their claims stay taken, so these can go in call order.
   FOR write IN SELECT (writes[n]).* FROM unnest(postponed) n ORDER BY place LOOP
     key := keys[write.entity];
-    RETURN NEXT graph_once.write_alone(graph, key, endpoints[key.start_at], endpoints[key.end_at], write,
-      writer, retention);
+    RETURN NEXT graph_once.run_steps_on_one(graph, key, endpoints[key.start_at], endpoints[key.end_at],
+      write, writer, retention);
   END LOOP;
 END $$;
 
@@ -45,12 +45,12 @@ RETURNS graph_once.answer LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
 BEGIN
-  RETURN graph_once.write_alone(graph, key, endpoints[1], endpoints[2], write, writer,
+  RETURN graph_once.run_steps_on_one(graph, key, endpoints[1], endpoints[2], write, writer,
     retention_ms * interval '1 ms');
 END $$;
 
 -- Makes a statement of one write.
-CREATE OR REPLACE FUNCTION graph_once.write_alone(
+CREATE OR REPLACE FUNCTION graph_once.run_steps_on_one(
   graph text, key graph_once.key, start_key graph_once.key, end_key graph_once.key,
   write graph_once.planned_write, writer graph_once.writer, retention interval)
 RETURNS graph_once.answer LANGUAGE plpgsql AS $$
@@ -65,11 +65,11 @@ BEGIN
     endpoints := ARRAY[start_key, end_key];
     key := graph_once.to_key(key.label, key.claim, key.text, start_at => 1, end_at => 2);
   END IF;
-  RETURN (graph_once.write_together(graph, ARRAY[key], endpoints, ARRAY[write], writer, retention))[1];
+  RETURN (graph_once.run_steps(graph, ARRAY[key], endpoints, ARRAY[write], writer, retention))[1];
 END $$;
 
 -- Answers the writes in their order. It postpones those that must go alone, and never a lone one.
-CREATE OR REPLACE FUNCTION graph_once.write_together(
+CREATE OR REPLACE FUNCTION graph_once.run_steps(
   graph text, keys graph_once.key[], endpoints graph_once.key[], writes graph_once.planned_write[],
   writer graph_once.writer, retention interval)
 RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$

@@ -19,5 +19,6 @@ CREATE OR REPLACE FUNCTION {{create_by_cypher}}(arguments ag_catalog.agtype, OUT
 LANGUAGE plpgsql SET search_path = ag_catalog, pg_temp AS $create$
 BEGIN
   SELECT made::graphid INTO STRICT id
-  FROM cypher({{graph_name}}, $$ {{create_clause}} SET x = p RETURN id(x) $$, arguments) AS (made agtype);
+  FROM cypher({{graph_name}}, $$ {{create_clause}} SET x = properties($p) RETURN id(x) $$, arguments)
+    AS (made agtype);
 END $create$;
