@@ -54,13 +54,17 @@ BEGIN
       ARRAY(SELECT claims[n] FROM generate_subscripts(claims, 1) n WHERE modes[n] < 'upsert'));
   END IF;
 
-  -- Endpoints mostly have claims in use. Stopping at the first that has not keeps the order.
+  -- Most claims are there, in use and free. Stopping at the first that is not keeps the order.
   IF 'upsert' > ALL (modes) THEN
     SELECT n INTO first_unusual FROM (SELECT generate_subscripts(claims, 1) n) wanted
     WHERE (
       SELECT modes[n] = 'endpoint' OR c.expires_at IS NULL FROM graph_once.claims c
       WHERE c.key = claims[n] FOR KEY SHARE
     ) IS NOT TRUE LIMIT 1;
+    IF NOT FOUND THEN RETURN false; END IF;
+  ELSIF 'exclusive' = ALL (modes) THEN
+    SELECT n INTO first_unusual FROM (SELECT generate_subscripts(claims, 1) n) wanted
+    WHERE (SELECT true FROM graph_once.claims c WHERE c.key = claims[n] FOR UPDATE SKIP LOCKED) IS NULL LIMIT 1;
     IF NOT FOUND THEN RETURN false; END IF;
   END IF;
 

@@ -54,8 +54,10 @@ impl Engine {
     }
 
     /// What must run after a commit to `graph`, on a server whose cached paths would stay stale.
+    ///
+    /// Its answer says whether to replace the connection: see sql/functions/wear.sql.
     pub fn refresh_sql(&self, graph: &GraphId) -> Option<String> {
-        self.server.has_stale_paths().then(|| format!("SELECT {}()", graph.object("refresh")))
+        self.server.has_stale_paths().then(|| format!("SELECT {}() AS is_worn_out", graph.object("refresh_paths")))
     }
 
     /// Runs `steps`, which change no graph and are safe to repeat, as one transaction in one round trip.
@@ -97,7 +99,13 @@ impl Engine {
         let refreshed = replies.split_off(committed_after);
         let replies: Result<Vec<_>> = replies.into_iter().collect();
         let replies = replies.map_err(|error| unknown_if_lost(error, has_receipts))?;
-        refreshed.into_iter().filter_map(Result::err).for_each(warn_not_refreshed);
+        for reply in refreshed {
+            match reply {
+                Ok(rows) if rows.0.iter().any(|row| row.try_get("is_worn_out").unwrap_or(false)) => session.retire(),
+                Ok(_) => {}
+                Err(error) => warn_not_refreshed(error),
+            }
+        }
         Ok(replies.into_iter().skip(usize::from(is_wrapped)).take(steps.len()).collect())
     }
 

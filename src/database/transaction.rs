@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio_postgres::SimpleQueryMessage;
+
 use super::engine::{SHARE, warn_not_refreshed};
 use super::{Engine, Isolation};
 use crate::db::{Rows, Session, Step, unknown_if_lost};
@@ -126,13 +128,22 @@ impl<'a> Transaction<'a> {
         let script: Vec<_> = before.iter().copied().chain(["COMMIT"]).map(String::from).chain(refreshes).collect();
         self.session.mark_committing();
         // One message for all, as a reply costs more than a refresh does.
-        let (done, error) = self.session.script_counting(&(script.join("; ") + ";")).await?;
+        let (mut done, mut is_worn_out) = (0, false);
+        let note = |message| match message {
+            SimpleQueryMessage::CommandComplete(_) => done += 1,
+            SimpleQueryMessage::Row(row) => is_worn_out |= matches!(row.try_get("is_worn_out"), Ok(Some("t"))),
+            _ => {}
+        };
+        let error = self.session.script_watching(&(script.join("; ") + ";"), note).await?;
         let is_committed = done > before.len();
         match error {
             Some(error) if !is_committed => return Err(unknown_if_lost(error, has_receipts)),
             error => error.into_iter().for_each(warn_not_refreshed),
         }
         self.session.set_rollback(None);
+        if is_worn_out {
+            self.session.retire();
+        }
         Ok(())
     }
 

@@ -29,6 +29,10 @@ impl Slot {
     pub fn object(&self) -> Option<&Object> {
         self.object.as_ref()
     }
+
+    pub fn spoil(&self) {
+        self.is_spoiled.store(true, SeqCst);
+    }
 }
 
 impl Drop for Slot {
@@ -67,7 +71,7 @@ impl Pooled {
     /// Its place in the pool is free at once, since that server may never answer.
     pub fn discard_with_the_idle(&mut self) {
         let Some(slot) = self.slot.take() else { return };
-        slot.is_spoiled.store(true, SeqCst);
+        slot.spoil();
         let client = Arc::into_inner(slot).and_then(|mut slot| slot.object.take()).map(Object::take);
         self.db.pool().retain(|_, _| false);
         if let Some(client) = client.filter(|client| !self.is_committing && !client.is_closed()) {
@@ -83,7 +87,7 @@ impl Drop for Pooled {
         let (rollback, is_busy, may_cancel) = (self.rollback.take(), self.is_busy, !self.is_committing);
         let Some(slot) = self.slot.take().filter(|_| is_busy || rollback.is_some()) else { return };
         // Until a rollback is confirmed, so a cleanup that is itself dropped closes the connection.
-        slot.is_spoiled.store(true, SeqCst);
+        slot.spoil();
         let db = self.db.clone();
         // It keeps its place in the pool meanwhile, so that dropped calls cannot pile up on the server.
         self.db.spawn(async move {

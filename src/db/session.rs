@@ -66,6 +66,13 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Has the connection closed when this is dropped, so that the pool makes a new one.
+    pub fn retire(&mut self) {
+        if let Link::Pooled(connection) = &self.link {
+            connection.slot.iter().for_each(|slot| slot.spoil());
+        }
+    }
+
     /// Whether a dropped call left a statement running.
     pub fn is_busy(&self) -> bool {
         matches!(&self.link, Link::Pooled(connection) if connection.is_busy)
@@ -166,16 +173,18 @@ impl<'a> Session<'a> {
         self.run(&[Step::Script(sql)]).await.map(drop)
     }
 
-    /// Runs statements up to the first error, and says how many finished. `Err` means that none was sent.
-    pub async fn script_counting(&mut self, sql: &str) -> Result<(usize, Option<Error>)> {
+    /// Runs statements up to the first error, which it gives, and shows `watch` each reply. `Err` means that none was sent.
+    pub async fn script_watching(
+        &mut self,
+        sql: &str,
+        mut watch: impl FnMut(SimpleQueryMessage),
+    ) -> Result<Option<Error>> {
         self.client()?;
-        let mut done = 0;
-        let count = |message| {
-            done += usize::from(matches!(message, SimpleQueryMessage::CommandComplete(_)));
+        let watch = |message| {
+            watch(message);
             std::future::ready(Ok(()))
         };
-        let result = self.drive(async |client| client.simple_query_raw(sql).await?.try_for_each(count).await).await;
-        Ok((done, result.err()))
+        Ok(self.drive(async |client| client.simple_query_raw(sql).await?.try_for_each(watch).await).await.err())
     }
 
     async fn in_time<T>(&self, reply: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {

@@ -19,6 +19,7 @@ const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/labels.sql"),
     include_str!("../../sql/functions/keys.sql"),
     include_str!("../../sql/functions/waits.sql"),
+    include_str!("../../sql/functions/wear.sql"),
     include_str!("../../sql/functions/tables.sql"),
     include_str!("../../sql/functions/locks.sql"),
     include_str!("../../sql/functions/read/policies.sql"),
@@ -87,7 +88,7 @@ pub(super) fn for_graph(graph: &GraphId) -> Result<String> {
     let template = Template::default()
         .value("graph_name", quote_literal(&graph.name))
         .value("edges", graph.qualify("_ag_label_edge"));
-    let functions = ["lock_edges", "open_edges", "update_by_cypher", "refresh"];
+    let functions = ["lock_edges", "open_edges", "update_by_cypher", "refresh_paths"];
     let template = functions.into_iter().fold(template, |template, role| template.value(role, graph.object(role)));
     Owner::Graph(graph).install_sql(&template.render(FOR_GRAPH)?, &SOURCE)
 }

@@ -180,7 +180,7 @@ async fn writing_to_a_label_costs_a_connection_little_memory() {
     }
     // The first label of each kind pays for what they all share.
     let [vertex, edge] = [0, LABELS as usize + 1].map(|first| (sizes[first + LABELS as usize] - sizes[first]) / LABELS);
-    assert!((50_000..420_000).contains(&vertex), "{vertex} bytes for a vertex label");
+    assert!((50_000..400_000).contains(&vertex), "{vertex} bytes for a vertex label");
     assert!((50_000..470_000).contains(&edge), "{edge} bytes for an edge label");
 }
 
@@ -199,4 +199,34 @@ async fn updating_a_good_part_of_a_label_reads_only_that_part() {
     let before: i64 = tx.sql().query_one(scans, &[]).await.unwrap().get(0);
     tx.write(&batch_of(300)).await.unwrap();
     assert_eq!(tx.sql().query_one(scans, &[]).await.unwrap().get::<_, i64>(0), before);
+}
+
+/// AGE 1.8 leaks at each SQL statement on a label's table, and each write to a table with a trigger is one.
+#[tokio::test]
+async fn a_connection_that_age_has_worn_out_is_replaced() {
+    let world = World::with(Graph::builder().pool_size(1)).await;
+    let trigger = r#"CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+        CREATE TRIGGER pass BEFORE INSERT ON social."Person" FOR EACH ROW EXECUTE FUNCTION pass()"#;
+    world.execute(trigger).await;
+    let (graph, is_leaky) = (&world.graph, world.has_age_1_8().await);
+    let backend = async || -> i32 {
+        graph.transact(async |tx| tx.sql().query_one("SELECT pg_backend_pid()", &[]).await).await.unwrap().get(0)
+    };
+    let write = async |numbers: std::ops::Range<i64>| {
+        let mut batch = Batch::new();
+        numbers.for_each(|number| _ = batch.upsert_vertex(world.people.key(number), json!({})));
+        graph.write(&batch).await.unwrap();
+    };
+
+    let first = backend().await;
+    write(0..4990).await;
+    assert_eq!(backend().await, first);
+    for number in 4990..5000 {
+        graph.upsert_vertex(world.people.key(number), json!({})).await.unwrap();
+    }
+    let second = backend().await;
+    assert_eq!(second != first, is_leaky, "after writes that commit by themselves");
+    write(5000..10_000).await;
+    assert_eq!(backend().await != second, is_leaky, "after a transaction");
+    assert_eq!(world.rows_in(r#"social."Person""#).await, 10_000);
 }

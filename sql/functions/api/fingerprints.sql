@@ -7,6 +7,10 @@ CREATE OR REPLACE FUNCTION graph_once.hashed_text(value text) RETURNS bytea LANG
   SELECT graph_once.tagged('s', octet_length(convert_to(value, 'UTF8'))) || convert_to(value, 'UTF8')
 $$;
 
+-- The same for a word of our own. That is ASCII in any encoding, so the plan can hold its bytes.
+CREATE OR REPLACE FUNCTION graph_once.hashed_word(word text) RETURNS bytea
+LANGUAGE sql IMMUTABLE AS $$ SELECT graph_once.hashed_text(word) $$;
+
 CREATE OR REPLACE FUNCTION graph_once.hashed_digest(value uuid) RETURNS bytea
 LANGUAGE sql IMMUTABLE AS $$ SELECT graph_once.tagged('d', 16) || uuid_send(value) $$;
 
@@ -55,17 +59,17 @@ $$;
 CREATE OR REPLACE FUNCTION graph_once.fingerprint_of(
   write graph_once.planned_write, props jsonb, on_create jsonb)
 RETURNS uuid LANGUAGE sql STABLE AS $$
-  SELECT graph_once.digest(graph_once.hashed_text('write/1')
+  SELECT graph_once.digest(graph_once.hashed_word('write/1')
     || graph_once.tagged('i', write.replace::integer + 2 * write.first_write_wins::integer)
     || graph_once.tagged('i', write.create_endpoints::integer)
     || graph_once.hashed_integer(write.expect_version) || graph_once.hashed_integer(write.source_position)
-    || CASE WHEN props IS NULL THEN graph_once.hashed_text('delete')
-      ELSE graph_once.hashed_text('upsert') || graph_once.hashed_container(props) END
+    || CASE WHEN props IS NULL THEN graph_once.hashed_word('delete')
+      ELSE graph_once.hashed_word('upsert') || graph_once.hashed_container(props) END
     || CASE WHEN on_create IS NULL THEN '' ELSE graph_once.hashed_container(on_create) END)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.request_receipt(claim uuid, request text)
 RETURNS uuid LANGUAGE sql STABLE AS $$
   SELECT graph_once.digest(
-    graph_once.hashed_text('request/1') || graph_once.hashed_digest(claim) || graph_once.hashed_text(request))
+    graph_once.hashed_word('request/1') || graph_once.hashed_digest(claim) || graph_once.hashed_text(request))
 $$;

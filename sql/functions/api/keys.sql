@@ -130,11 +130,3 @@ CREATE OR REPLACE FUNCTION graph_once.vertex_key(graph text, label text, source 
 RETURNS graph_once.named_key
 LANGUAGE sql STABLE AS $$ SELECT graph_once.name_vertex(graph_once.find_label(graph, label, is_edge => false),
   source) $$;
-
-CREATE OR REPLACE FUNCTION graph_once.edge_key(graph text, label text,
-  start_label text, start_key jsonb, end_label text, end_key jsonb, source jsonb)
-RETURNS graph_once.named_key LANGUAGE sql STABLE AS $$
-  SELECT graph_once.name_edge(graph_once.find_label(graph, label, is_edge => true),
-    graph_once.find_label(graph, start_label, is_edge => false), start_key,
-    graph_once.find_label(graph, end_label, is_edge => false), end_key, source)
-$$;

@@ -14,6 +14,8 @@ BEGIN
     PERFORM graph_once.refuse_input(format('%s takes only change events: use another topic', to_json(topic)));
   ELSIF payload IS NULL THEN
     PERFORM graph_once.refuse_input('the payload is SQL''s NULL: pass JSON, which may be ''null''');
+  ELSIF options IS NULL AND metadata ?| '{wait, retention}' THEN
+    PERFORM graph_once.check_not_options('the metadata', metadata::text);
   END IF;
   PERFORM graph_once.check_time_options(options);
   SELECT t.* INTO opened FROM graph_once.topics t WHERE t.name = topic;
@@ -22,7 +24,7 @@ BEGIN
   END IF;
 
   payload := graph_once.check_limits('the payload', payload);
-  fingerprint := graph_once.digest(graph_once.hashed_text('payload/1') || graph_once.hashed_value(payload));
+  fingerprint := graph_once.digest(graph_once.hashed_word('payload/1') || graph_once.hashed_value(payload));
   earlier := graph_once.store_messages(opened.id,
     ARRAY[graph_once.partition_number(
       graph_once.digest(convert_to(graph_once.check_id('a partition key', partition_key), 'UTF8')),
@@ -46,6 +48,6 @@ END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.message_key(topic_id uuid, partition_key text, id text) RETURNS uuid
 LANGUAGE sql STABLE AS $$
-  SELECT graph_once.digest(graph_once.hashed_text('message/1') || graph_once.hashed_digest(topic_id)
+  SELECT graph_once.digest(graph_once.hashed_word('message/1') || graph_once.hashed_digest(topic_id)
     || graph_once.hashed_text(partition_key) || graph_once.hashed_text(id))
 $$;

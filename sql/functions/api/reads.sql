@@ -25,9 +25,12 @@ BEGIN
     IF entity.is_duplicated THEN
       PERFORM graph_once.refuse_duplicate((graph_once.declaration(key.label)).name);
     END IF;
-    SELECT entity.place - 1, entity.id, entity.start_id, entity.end_id, entity.version,
-      graph_once.decode(entity.properties)
-    INTO place, id, start_id, end_id, version, properties;
+    place := entity.place - 1;
+    id := entity.id;
+    start_id := entity.start_id;
+    end_id := entity.end_id;
+    version := entity.version;
+    properties := graph_once.decode(entity.properties);
     RETURN NEXT;
   END LOOP;
 END $$;
@@ -42,11 +45,10 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.vertex(graph text, label text, key jsonb)
-RETURNS TABLE (id bigint, version bigint, properties jsonb) LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN QUERY SELECT v.id, v.version, v.properties
-  FROM graph_once.read_named(graph, ARRAY[graph_once.vertex_key(graph, label, key)]) v;
-END $$;
+RETURNS TABLE (id bigint, version bigint, properties jsonb) LANGUAGE sql STABLE AS $$
+  SELECT v.id, v.version, v.properties
+  FROM graph_once.read_named(graph, ARRAY[graph_once.vertex_key(graph, label, key)]) v
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.vertices(graph text, label text, keys jsonb)
 RETURNS TABLE (place integer, id bigint, version bigint, properties jsonb) LANGUAGE plpgsql STABLE AS $$
@@ -65,12 +67,13 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.edge(graph text, label text,
   start_label text, start_key jsonb, end_label text, end_key jsonb, key jsonb DEFAULT NULL)
 RETURNS TABLE (id bigint, start_id bigint, end_id bigint, version bigint, properties jsonb)
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN QUERY SELECT e.id, e.start_id, e.end_id, e.version, e.properties
-  FROM graph_once.read_named(graph,
-    ARRAY[graph_once.edge_key(graph, label, start_label, start_key, end_label, end_key, key)]) e;
-END $$;
+LANGUAGE sql STABLE AS $$
+  SELECT e.id, e.start_id, e.end_id, e.version, e.properties
+  FROM graph_once.read_named(graph, ARRAY[graph_once.name_edge(
+    graph_once.find_label(graph, label, is_edge => true),
+    graph_once.find_label(graph, start_label, is_edge => false), start_key,
+    graph_once.find_label(graph, end_label, is_edge => false), end_key, key)]) e
+$$;
 
 CREATE OR REPLACE FUNCTION graph_once.edges_of(
   graph text, label text, vertex_label text, key jsonb, direction text)

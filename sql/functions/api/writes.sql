@@ -152,6 +152,6 @@ CREATE OR REPLACE FUNCTION graph_once.refresh_paths(graph text) RETURNS void LAN
 BEGIN
   PERFORM graph_once.check_graph(graph);
   IF graph_once.has_age('{1, 8}') THEN
-    EXECUTE 'SELECT ' || graph_once.graph_function(graph, 'refresh') || '()';
+    EXECUTE 'SELECT ' || graph_once.graph_function(graph, 'refresh_paths') || '()';
   END IF;
 END $$;

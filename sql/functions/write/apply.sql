@@ -89,6 +89,7 @@ DECLARE
   answers graph_once.answer[] := decisions.answers;
   may_fire_triggers boolean := label.table_kind <> 'plain' OR decisions.deleted IS NOT NULL;
   is_applying boolean := may_fire_triggers AND graph_once.set_applying(true);
+  is_counted boolean := (may_fire_triggers OR NOT by_cypher) AND graph_once.count_sql_write();
 BEGIN
   IF decisions.created IS NOT NULL THEN
     answers := graph_once.with_new_ids(answers, CASE WHEN by_cypher

@@ -1,17 +1,17 @@
 -- Claim: the claims' primary key settles every race. locks.sql has the other ways to hold a claim.
 
 -- Takes the claims, making those that are missing, and gives them in order.
--- To spare a statement it counts on one change to each entity.
--- `record` corrects those that had another number.
-CREATE OR REPLACE FUNCTION graph_once.claim(keys graph_once.key[]) RETURNS graph_once.claims[]
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+-- To spare a statement it counts on one change to each entity: a delete, if it is given an `expiry`.
+-- `record` corrects those for which that was wrong.
+CREATE OR REPLACE FUNCTION graph_once.claim(keys graph_once.key[], expiry timestamptz)
+RETURNS graph_once.claims[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   claims graph_once.claims[];
 BEGIN
   WITH taken AS (
-    INSERT INTO graph_once.claims AS c (key, label, version)
-    SELECT (wanted).claim, (wanted).label, 1 FROM (SELECT unnest(keys) AS wanted) listed
-    ON CONFLICT (key) DO UPDATE SET version = c.version + 1, expires_at = NULL
+    INSERT INTO graph_once.claims AS c (key, label, version, expires_at)
+    SELECT (wanted).claim, (wanted).label, 1, expiry FROM (SELECT unnest(keys) AS wanted) listed
+    ON CONFLICT (key) DO UPDATE SET version = c.version + 1, expires_at = expiry
     RETURNING c AS claim)
   SELECT array_agg(claim) INTO claims FROM taken;
   RETURN claims;

@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION graph_once.decide_in_turn(
   label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
   answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[],
-  ends graph_once.stored_row[], retention interval)
+  ends graph_once.stored_row[], expiry timestamptz)
 RETURNS graph_once.decisions LANGUAGE plpgsql STABLE AS $$
 DECLARE
   room integer := graph_once.room_for_each(cardinality(writes));
@@ -71,9 +71,7 @@ BEGIN
     ELSIF was_changed THEN
       updated := updated || entity;
     END IF;
-    IF graph_once.guards_nothing(claim, entity, was_changed) THEN
-      claim.expires_at := clock_timestamp() + retention;
-    END IF;
+    claim.expires_at := CASE WHEN graph_once.guards_nothing(claim, entity, was_changed) THEN expiry END;
     IF claim IS DISTINCT FROM claims[e] THEN
       corrected_claims := corrected_claims || claim;
     END IF;
@@ -81,7 +79,7 @@ BEGIN
   RETURN ROW(answers, created, updated, deleted, corrected_claims, effects)::graph_once.decisions;
 END $$;
 
--- The same in one query, which costs half as much, for upserts that each have an entity to themselves.
+-- The same in one query, which costs half as much for many upserts that each have an entity to themselves.
 -- Null if any of them needs more than the plain rules.
 CREATE OR REPLACE FUNCTION graph_once.decide_at_once(
   label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
@@ -127,15 +125,15 @@ BEGIN
   RETURN CASE WHEN FOUND THEN decisions END;
 END $$;
 
--- `answers` has those that were recalled.
+-- `answers` has those that were recalled. `expiry` is for the claims that are left to guard nothing.
 CREATE OR REPLACE FUNCTION graph_once.decide(
   label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
   answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[],
-  ends graph_once.stored_row[], retention interval)
+  ends graph_once.stored_row[], expiry timestamptz)
 RETURNS graph_once.decisions LANGUAGE sql STABLE AS $$
   SELECT coalesce(
-    CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 1 AND answers IS NULL
+    CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 8 AND answers IS NULL
       AND writes[1].props IS NOT NULL
       THEN graph_once.decide_at_once(label, keys, writes, claims, rows, ends) END,
-    graph_once.decide_in_turn(label, keys, writes, answers, claims, rows, ends, retention))
+    graph_once.decide_in_turn(label, keys, writes, answers, claims, rows, ends, expiry))
 $$;

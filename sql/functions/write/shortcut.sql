@@ -10,15 +10,13 @@ RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     AND num_nonnulls(write.removals, write.creation_props, write.expect_version) = 0
 $$;
 
--- Not in SQL, or each label's statement would keep it inlined twice.
 CREATE OR REPLACE FUNCTION graph_once.plan_merge(
   graph text, label integer, claim uuid, key text, endpoints graph_once.key[], props text, receipt uuid,
   fingerprint uuid, writer graph_once.writer, wait_ms integer, retention_ms bigint)
-RETURNS graph_once.lone_merge LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN ROW(graph, label, claim, key, endpoints, graph_once.to_agtype(props),
-    receipt, fingerprint, writer, wait_ms, retention_ms)::graph_once.lone_merge;
-END $$;
+RETURNS graph_once.lone_merge LANGUAGE sql STABLE AS $$
+  SELECT ROW(graph, label, claim, key, endpoints, graph_once.to_agtype(props),
+    receipt, fingerprint, writer, wait_ms, retention_ms)::graph_once.lone_merge
+$$;
 
 -- Null if the write is no repeat. It is postponed where only the usual way can tell, or can go on.
 -- The `marker` is an argument so that a dropped label is an error.

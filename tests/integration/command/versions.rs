@@ -20,7 +20,7 @@ async fn doctor_reports_the_functions_that_migrate_would_remake() {
     shell.graph().await.vertex_label("Town", ["code"]).await.unwrap();
     for (function, whose) in [
         ("graph_once.holds_edges", "the schema graph_once"),
-        ("social.\"graph_once:refresh\"", "the graph social"),
+        ("social.\"graph_once:refresh_paths\"", "the graph social"),
         ("social.\"graph_once:1:find\"", "the label Town"),
     ] {
         shell.execute(&format!("DROP FUNCTION {function}")).await;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{row, rows, start};
 use crate::log::Seen;
 use crate::support::container::{own_server, put_behind_pgbouncer};
-use crate::support::{World, bare_client, race};
+use crate::support::{World, bare_client, plain_client, race};
 
 fn knows(from: i64, to: i64) -> Value {
     json!({"op": "upsert_edge", "label": "KNOWS", "start_label": "Person", "start_key": from,
@@ -141,4 +141,31 @@ async fn a_read_of_thousands_of_keys_gives_each_its_place() {
     let found = rows(&client, read, &[&json!(Vec::from_iter(0..2500)).to_string()]).await.unwrap();
     assert_eq!(found, ["0 0", "999 999", "1000 1000", "2499 2499"]);
     assert!(rows(&client, read, &["[]"]).await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_prepared_call_follows_its_label_from_before_it_is_declared_to_its_next_life() {
+    let (world, client) = start().await;
+    let superuser = plain_client(world.database.admin_url()).await;
+    let write = r#"SELECT outcome FROM graph_once.upsert_vertex('social', 'Town', '{"code": "x", "name": "y"}')"#;
+    let read = r#"SELECT count(*) FROM graph_once.vertex('social', 'Town', '"x"')"#;
+    // Each pair is planned in one life of the label, and run in all that follow.
+    let mut prepared = Vec::new();
+    for key in [None, Some("code"), None, Some("name")] {
+        prepared.push((client.prepare(write).await.unwrap(), client.prepare(read).await.unwrap()));
+        match key {
+            Some(key) => _ = world.graph.vertex_label("Town", [key]).await.unwrap(),
+            None if prepared.len() > 1 => superuser.batch_execute("SELECT drop_label('social', 'Town')").await.unwrap(),
+            None => {}
+        }
+        for (place, (write, read)) in prepared.iter().enumerate() {
+            let (written, found) = (client.query_one(write, &[]).await, client.query_one(read, &[]).await);
+            if key.is_none() {
+                assert_eq!([written, found].map(|it| it.unwrap_err().code().unwrap().code().to_owned()), ["GO105"; 2]);
+                continue;
+            }
+            assert_eq!(written.unwrap().get::<_, &str>(0), if place == 0 { "created" } else { "unchanged" });
+            assert_eq!(found.unwrap().get::<_, i64>(0), i64::from(key == Some("code")));
+        }
+    }
 }

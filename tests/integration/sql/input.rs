@@ -64,6 +64,7 @@ async fn bad_arguments_are_refused_by_name() {
         ("edges_of('social', 'KNOWS', 'Person', '1', 'up')".into(), "GO100 the direction must be"),
         ("publish('orders', NULL, 'id', '{}')".into(), "GO100 a partition key must have"),
         ("publish('orders', 'key', 'id', NULL)".into(), "GO100 the payload is SQL's NULL"),
+        (r#"publish('orders', 'key', 'id', '{}', '{"wait": 1}')"#.into(), "GO100 the metadata looks like options"),
         ("refresh_paths('sosial')".into(), "GO105"),
     ] {
         let error = refusal(&client, &call, &[]).await;
