@@ -17,6 +17,21 @@ use crate::store::{Guarded, Store};
 const PROPS: &str =
     r#"'{"k": "' || :n || '@example.org", "name": "Person", "score": 1.125, "active": true, "stamp": 0}'"#;
 
+/// The least that any function must do to share claims and receipts with Rust: three hashes and three inserts.
+/// It knows one label, checks nothing, and can neither update nor replay.
+const BARE_FUNCTION: &str = r#"
+    CREATE FUNCTION create_barely(props jsonb, request text, OUT id bigint) LANGUAGE plpgsql AS $$
+    DECLARE
+      claim uuid := graph_once.vertex_claim(0, (props -> 'k')::text);
+      fingerprint uuid := graph_once.digest(graph_once.hashed_container(props));
+    BEGIN
+      INSERT INTO graph_once.claims (key, label, version) VALUES (claim, 0, 1) ON CONFLICT DO NOTHING;
+      INSERT INTO barely."V" AS v (properties) VALUES (graph_once.to_agtype(props::text))
+      RETURNING graph_once.to_bigint(v.id) INTO id;
+      INSERT INTO graph_once.receipts (key, fingerprint, label, expires_at, outcome, entity, version)
+      VALUES (graph_once.request_receipt(claim, request), fingerprint, 0, now() + '1 day', 'created', id, 1);
+    END $$"#;
+
 pub async fn run(bench: &mut Bench) {
     if bench.wants("sql") {
         for version in ["1.8", "1.5"] {
@@ -52,7 +67,10 @@ async fn under_pgbench(bench: &mut Bench, version: &str) {
     let ours = Store::new(database.url(), None, Shape::Text, size).await.guarded().graph.name().to_owned();
     let checker = client(database.url()).await;
     Baseline::OnConflict.install(&checker, "by_hand", Shape::Text, size, version == "1.5").await;
+    Baseline::OnConflict.install(&checker, "barely", Shape::Text, size, version == "1.5").await;
+    checker.batch_execute(BARE_FUNCTION).await.unwrap();
 
+    let bare = format!("SELECT create_barely(({PROPS})::jsonb, 'r' || :n)");
     let guarded =
         format!("SELECT * FROM graph_once.upsert_vertex_once('{ours}', 'V', ({PROPS})::jsonb, request => 'r' || :n)");
     let one_statement = format!(
@@ -71,13 +89,19 @@ async fn under_pgbench(bench: &mut Bench, version: &str) {
             };
             Contender::new(format!("{name} ×{clients}"), sample)
         };
-        let contenders =
-            vec![contender("**graph-once**", &guarded), contender("one statement", &one_statement).target(0.8)];
+        let contenders = vec![
+            contender("**graph-once**", &guarded),
+            contender("one statement", &one_statement).target(0.8),
+            contender("bare function", &bare),
+        ];
         bench.compare("sql", &format!("creates under pgbench, AGE {version}"), contenders).await;
     }
-    let counts = format!(r#"SELECT (SELECT count(*) FROM {ours}."V"), (SELECT count(*) FROM by_hand."V")"#);
-    let counts = checker.query_one(&counts, &[]).await.unwrap();
-    assert!(counts.get::<_, i64>(0) == counts.get::<_, i64>(1) && counts.get::<_, i64>(0) > size as i64);
+    let mut counts = Vec::new();
+    for graph in [&ours, "by_hand", "barely"] {
+        let count = checker.query_one(&format!(r#"SELECT count(*) FROM {graph}."V""#), &[]).await.unwrap();
+        counts.push(count.get::<_, i64>(0));
+    }
+    assert!(counts[0] > size as i64 && counts == [counts[0]; 3], "{counts:?}");
 }
 
 async fn batches(bench: &mut Bench) {

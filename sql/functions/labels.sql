@@ -16,7 +16,3 @@ BEGIN
   INTO opened USING will_write;
   RETURN opened.label;
 END $$;
-
--- Whether this life of the label goes on. Cheaper than `live_labels`, but only for a role that may use the graph.
-CREATE OR REPLACE FUNCTION graph_once.is_alive(graph text, label_id integer) RETURNS boolean
-LANGUAGE sql STABLE AS $$ SELECT to_regclass(graph_once.graph_function(graph, label_id::text)) IS NOT NULL $$;

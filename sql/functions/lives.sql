@@ -7,6 +7,12 @@ LANGUAGE sql STABLE AS $$
     WHERE c.relname = ('graph_once:' || id)::name AND n.nspname = graph_name::name)
 $$;
 
+-- The same for a label, and cheaper. An error for a role that may not use the graph's schema.
+CREATE OR REPLACE FUNCTION graph_once.is_alive(graph_name text, label_id integer) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+  SELECT to_regclass(graph_once.graph_function(graph_name, label_id::text)) IS NOT NULL
+$$;
+
 CREATE OR REPLACE VIEW graph_once.live_graphs AS
 SELECT * FROM graph_once.graphs g WHERE graph_once.has_marker(g.name, replace(g.id::text, '-', ''));
 

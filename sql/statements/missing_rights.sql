@@ -69,16 +69,19 @@ WITH listed (purposes, relations, privileges, columns) AS (VALUES
   FROM who, lacking GROUP BY name, nspname, kind, privileges, may_run
   UNION ALL
   -- Everybody has these, unless the owner's default privileges say otherwise.
-  SELECT 2, format('GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA %I TO %I;', nspname, name),
+  SELECT 2, format('GRANT EXECUTE ON %s TO %I;', CASE nspname WHEN 'graph_once' THEN 'ALL FUNCTIONS IN SCHEMA graph_once'
+      -- By name, since a graph's schema may also hold functions of the owner's.
+      ELSE 'FUNCTION ' || string_agg(format('%I.%I', nspname, proname), ', ' ORDER BY proname) END, name),
     bool_and(has_function_privilege(p.oid, 'EXECUTE WITH GRANT OPTION'))
   FROM who, schemas s JOIN pg_catalog.pg_proc p ON p.pronamespace = s.oid
   WHERE (nspname = 'graph_once' OR proname LIKE 'graph_once:%') AND NOT has_function_privilege(name, p.oid, 'EXECUTE')
   GROUP BY nspname, name
   UNION ALL
-  SELECT 3, format('ALTER DEFAULT PRIVILEGES FOR ROLE %I IN SCHEMA %I GRANT EXECUTE ON FUNCTIONS TO %I;',
-    pg_get_userbyid(nspowner), nspname, name), pg_has_role(nspowner, 'USAGE')
+  -- For those of a later release. In a graph's schema, install.sql passes the right on.
+  SELECT 3, format('ALTER DEFAULT PRIVILEGES FOR ROLE %I IN SCHEMA graph_once GRANT EXECUTE ON FUNCTIONS TO %I;',
+    pg_get_userbyid(nspowner), name), pg_has_role(nspowner, 'USAGE')
   FROM who, schemas s
-  WHERE 'write_later_labels' = ANY ($2) AND nspname <> 'ag_catalog' AND EXISTS (
+  WHERE 'write_later_labels' = ANY ($2) AND nspname = 'graph_once' AND EXISTS (
     SELECT FROM pg_catalog.pg_default_acl, aclexplode(defaclacl)
     WHERE (defaclrole, defaclobjtype) = (nspowner, 'f') AND defaclnamespace IN (0, s.oid)
     HAVING bool_or(defaclnamespace = 0) AND NOT bool_or(grantee = 0 OR pg_get_userbyid(grantee) = name))

@@ -49,12 +49,14 @@ BEGIN
 END $update$;
 
 -- AGE 1.8 caches paths by a counter that moves at a write, not at its commit. This moves it again.
--- It writes nothing, and takes no transaction id. To spare a call, it also says if the connection is worn out.
-CREATE OR REPLACE FUNCTION {{refresh_paths}}() RETURNS boolean LANGUAGE plpgsql AS $refresh$
+-- It writes nothing, and takes no transaction id.
+-- To spare a call, it also tells a caller who `may_replace` the connection whether to do so.
+CREATE OR REPLACE FUNCTION {{refresh_paths}}(may_replace boolean DEFAULT false) RETURNS boolean
+LANGUAGE plpgsql AS $refresh$
 DECLARE
   loads_age ag_catalog.agtype := '1';
 BEGIN
   PERFORM FROM ag_catalog.cypher({{graph_name}}, $$ WITH null AS n
     SET n.x = 1 $$) AS (nothing ag_catalog.agtype);
-  RETURN graph_once.is_worn_out();
+  RETURN CASE WHEN may_replace THEN graph_once.give_up_if_worn() END;
 END $refresh$;

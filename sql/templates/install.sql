@@ -12,7 +12,7 @@ END $before$;
 
 {{definitions}}
 
--- Drops the functions that have no successor, gives the rest one owner, and stamps them.
+-- Drops the functions that have no successor, gives the rest one owner and their rights, and stamps them.
 DO $after$
 DECLARE
   earlier text[] := nullif(current_setting('graph_once.earlier_functions', true), '');
@@ -28,6 +28,17 @@ BEGIN
     ELSIF member.proowner <> owner THEN
       EXECUTE format('ALTER ROUTINE %s OWNER TO %s', member.signature, owner);
     END IF;
+  END LOOP;
+  -- Whoever may run a graph's functions may run those that are added to its schema, whatever the default privileges say.
+  FOR member IN
+    SELECT added.oid::regprocedure AS signature, grantee
+    FROM (SELECT oid, pronamespace, proacl FROM pg_catalog.pg_proc WHERE {{is_member}} AND proacl IS NOT NULL) added
+    JOIN pg_catalog.pg_proc model ON (model.proname, model.pronamespace) = ('graph_once:lock_edges', added.pronamespace),
+      aclexplode(coalesce(model.proacl, acldefault('f', model.proowner)))
+    WHERE grantee <> model.proowner AND grantee NOT IN (SELECT own.grantee FROM aclexplode(added.proacl) own)
+  LOOP
+    EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO %s', member.signature,
+      CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);
   END LOOP;
   EXECUTE format('COMMENT ON {{carrier_kind}} %s IS %L', {{carrier}}, {{source}} || ' ' || ({{installed_digest}}));
 END $after$;

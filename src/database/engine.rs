@@ -53,11 +53,15 @@ impl Engine {
         Ok(self.retrying(|| self.commit(&steps)).await?.pop().unwrap_or_default())
     }
 
-    /// What must run after a commit to `graph`, on a server whose cached paths would stay stale.
-    ///
-    /// Its answer says whether to replace the connection: see sql/functions/wear.sql.
+    /// What must run after a write to `graph` is committed or undone, on a server whose cached paths would stay stale.
     pub fn refresh_sql(&self, graph: &GraphId) -> Option<String> {
-        self.server.has_stale_paths().then(|| format!("SELECT {}() AS is_worn_out", graph.object("refresh_paths")))
+        self.server.has_stale_paths().then(|| format!("SELECT {}()", graph.object("refresh_paths")))
+    }
+
+    /// The same after a commit on our pool. It also asks whether to replace the connection: see sql/functions/wear.sql.
+    pub(super) fn after_commit_sql(&self, graph: &GraphId) -> Option<String> {
+        let sql = || format!("SELECT {}(may_replace => true) AS is_worn_out", graph.object("refresh_paths"));
+        self.server.has_stale_paths().then(sql)
     }
 
     /// Runs `steps`, which change no graph and are safe to repeat, as one transaction in one round trip.
@@ -77,7 +81,8 @@ impl Engine {
         time_limit: Option<TimeLimit>,
         has_receipts: bool,
     ) -> Result<Vec<Rows>> {
-        let refreshes: Vec<_> = written.iter().filter_map(|graph| self.refresh_sql(graph)).map(Call::new).collect();
+        let refreshes: Vec<_> =
+            written.iter().filter_map(|graph| self.after_commit_sql(graph)).map(Call::new).collect();
         let is_wrapped = steps.len() > 1 || time_limit.is_some() || !self.server.defaults_to_read_committed;
         let mut begin = Isolation::ReadCommitted.begin_sql().to_owned();
         if let Some(TimeLimit { each_statement, is_shared }) = time_limit {

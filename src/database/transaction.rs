@@ -124,7 +124,7 @@ impl<'a> Transaction<'a> {
         if !self.is_open {
             return Ok(());
         }
-        let refreshes = written.iter().filter_map(|graph| engine.refresh_sql(graph));
+        let refreshes = written.iter().filter_map(|graph| engine.after_commit_sql(graph));
         let script: Vec<_> = before.iter().copied().chain(["COMMIT"]).map(String::from).chain(refreshes).collect();
         self.session.mark_committing();
         // One message for all, as a reply costs more than a refresh does.

@@ -19,6 +19,7 @@ fn meaning(error: &ServerError<'_>) -> (Cause, ErrorKind, &'static str) {
         "GO001" => (Misconfigured, Setup, "the label's table is not plain; use Writer::Auto"),
         "GO002" => (ConnectionLost, Connection, "the host is of the wrong kind"),
         "GO003" => (MayNotShare, Server, REFUSED),
+        "GO101" if error.is_in_our_write() => (Duplicate, KeyReused, "a request cannot be replayed"),
         // From the SQL calls, which a trigger or the caller's own statement may make.
         "GO105" => (Misconfigured, Setup, "an SQL call names a graph or a label that is not declared"),
 
@@ -35,8 +36,6 @@ fn meaning(error: &ServerError<'_>) -> (Cause, ErrorKind, &'static str) {
             (IdTaken, Setup, "the label's sequence gave an id that is in use; run `graph-once repair`"),
         "23505" if error.is_in_our_write() && error.is_on_our_index() =>
             (LostRace, Conflict, "another client created the same key meanwhile; run the transaction again"),
-        "23505" if error.is_in_our_write() && error.constraint == "receipts_pkey" =>
-            (Duplicate, KeyReused, "this request was applied before, and row security hides its response"),
 
         // The label and its table.
         "42P01" if error.names_our_object() => (MissingTable, Setup, DROPPED),

@@ -15,8 +15,8 @@ use crate::value::{Digest, GraphId, Label, Shape};
 const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/values.sql"),
     include_str!("../../sql/functions/versions.sql"),
-    include_str!("../../sql/functions/lives.sql"),
     include_str!("../../sql/functions/labels.sql"),
+    include_str!("../../sql/functions/lives.sql"),
     include_str!("../../sql/functions/keys.sql"),
     include_str!("../../sql/functions/waits.sql"),
     include_str!("../../sql/functions/wear.sql"),

@@ -18,7 +18,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
   calls graph_once.checked_write[] := '{}';
   call jsonb;
-  op text;
+  op text COLLATE "C";
   is_delete boolean;
   is_edge boolean;
   source jsonb;
@@ -31,7 +31,7 @@ DECLARE
 BEGIN
   FOR call IN SELECT jsonb_array_elements(writes) LOOP
     op := call ->> 'op';
-    IF op IS NULL OR op COLLATE "C" !~ '^(upsert|delete)_(vertex|edge)(_once)?$' THEN
+    IF op IS NULL OR op !~ '^(upsert|delete)_(vertex|edge)(_once)?$' THEN
       PERFORM graph_once.refuse_input(
         'its "op" must be upsert_vertex, upsert_edge, delete_vertex or delete_edge, or a _once form');
     END IF;

@@ -86,12 +86,16 @@ BEGIN
   RETURN props || key;
 END $$;
 
+CREATE OR REPLACE FUNCTION graph_once.refuse_as_options(what text) RETURNS void LANGUAGE sql AS $$
+  SELECT graph_once.refuse_input(what || ' looks like options: pass those by name, as options => ...')
+$$;
+
 -- For an argument that stands where a similar call has its options.
 CREATE OR REPLACE FUNCTION graph_once.check_not_options(what text, argument text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
   IF argument::jsonb - ARRAY(SELECT jsonb_object_keys(graph_once.option_types(false, true))) = '{}' THEN
-    PERFORM graph_once.refuse_input(what || ' looks like options: pass those by name, as options => ...');
+    PERFORM graph_once.refuse_as_options(what);
   END IF;
 EXCEPTION WHEN data_exception THEN
   RETURN;  -- It is no JSON object.
@@ -99,7 +103,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.check_request(request text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-  IF starts_with(request, '{') THEN
+  IF starts_with(request COLLATE "C", '{') THEN
     PERFORM graph_once.check_not_options('the request id', request);
   END IF;
   RETURN graph_once.check_id('a request id', request);

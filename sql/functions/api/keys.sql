@@ -2,20 +2,29 @@
 
 CREATE OR REPLACE FUNCTION graph_once.check_graph(graph_name text) RETURNS void LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF NOT EXISTS (SELECT FROM graph_once.live_graphs WHERE name = graph_name) THEN
+  IF NOT EXISTS (SELECT FROM graph_once.live_graphs WHERE name = graph_name COLLATE "default") THEN
     RAISE SQLSTATE 'GO105' USING MESSAGE = format('there is no graph %L that graph-once knows', graph_name),
       HINT = '`graph-once status` shows the graphs, and `graph-once label add` makes one.';
   END IF;
 END $$;
 
--- Null if there is none. It claims to be immutable, so that a statement which spells the names out keeps the
--- answer in its plan. The label may since have been dropped, and only its name, shape and key never change.
-CREATE OR REPLACE FUNCTION graph_once.planned_label(graph_name text, label_name text) RETURNS graph_once.labels
-LANGUAGE plpgsql IMMUTABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+-- Null if there is none.
+CREATE OR REPLACE FUNCTION graph_once.look_up_label(graph_name text, label_name text) RETURNS graph_once.labels
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
   RETURN (
     SELECT l FROM graph_once.graphs g JOIN graph_once.labels l ON l.graph = g.id
     WHERE g.name = graph_name AND l.name = label_name AND graph_once.is_alive(graph_name, l.id) LIMIT 1);
+END $$;
+
+-- The same. It claims to be immutable, so that a statement which spells the names out keeps the answer in
+-- its plan. The label may since have been dropped, and only its name, shape and key never change.
+CREATE OR REPLACE FUNCTION graph_once.planned_label(graph_name text, label_name text) RETURNS graph_once.labels
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  RETURN graph_once.look_up_label(graph_name, label_name);
+EXCEPTION WHEN insufficient_privilege THEN
+  RETURN NULL;  -- The call that is being planned may never run.
 END $$;
 
 -- Gives `planned` if it still holds, and otherwise looks again.
@@ -28,7 +37,7 @@ BEGIN
   IF is_edge <> (planned.shape = 'vertex') AND graph_once.is_alive(graph_name, planned.id) THEN
     RETURN planned;
   END IF;
-  declared := graph_once.planned_label(graph_name, label_name);
+  declared := graph_once.look_up_label(graph_name, label_name);
   IF declared.id IS NULL THEN
     PERFORM graph_once.check_graph(graph_name);
     RAISE SQLSTATE 'GO105' USING
@@ -41,9 +50,11 @@ BEGIN
   RETURN declared;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.find_label(graph text, name text, is_edge boolean)
+-- A function compares text by the collation of its arguments, and a caller's column may ignore case.
+CREATE OR REPLACE FUNCTION graph_once.find_label(graph_name text, label_name text, is_edge boolean)
 RETURNS graph_once.labels LANGUAGE sql STABLE AS $$
-  SELECT graph_once.confirm_label(graph_once.planned_label(graph, name), graph, name, is_edge)
+  SELECT graph_once.confirm_label(graph_once.planned_label(graph_name COLLATE "default", label_name),
+    graph_name COLLATE "default", label_name, is_edge)
 $$;
 
 -- The key's text. `source` is an object that has the key properties, a list of their values, or a lone value.

@@ -10,17 +10,15 @@ DECLARE
   fingerprint uuid;
   earlier uuid[];
 BEGIN
-  IF starts_with(graph_once.check_id('a topic''s name', topic), 'changes:') THEN
+  IF starts_with(graph_once.check_id('a topic''s name', topic) COLLATE "C", 'changes:') THEN
     PERFORM graph_once.refuse_input(format('%s takes only change events: use another topic', to_json(topic)));
   ELSIF payload IS NULL THEN
     PERFORM graph_once.refuse_input('the payload is SQL''s NULL: pass JSON, which may be ''null''');
-  ELSIF options IS NULL AND metadata ?| '{wait, retention}' THEN
-    PERFORM graph_once.check_not_options('the metadata', metadata::text);
   END IF;
   PERFORM graph_once.check_time_options(options);
-  SELECT t.* INTO opened FROM graph_once.topics t WHERE t.name = topic;
+  SELECT t.* INTO opened FROM graph_once.topics t WHERE t.name = topic COLLATE "default";
   IF NOT FOUND THEN
-    opened := graph_once.make_topic(topic, graph_once.wait_ms(options));
+    opened := graph_once.make_topic(topic COLLATE "default", graph_once.wait_ms(options));
   END IF;
 
   payload := graph_once.check_limits('the payload', payload);

@@ -66,11 +66,12 @@ DECLARE
   props jsonb := CASE WHEN NOT is_delete THEN graph_once.check_props(source) END;
 BEGIN
   -- `source` may be left out, so options are easily put in its place, where they would be lost.
-  -- The other options have names that a property may well have.
-  IF is_delete AND cardinality(declared.key_names) = 0 AND source <> '{}' THEN
+  IF options IS NULL AND source ?| '{create_endpoints, expect_version, first_write_wins}'
+    AND jsonb_typeof(source) = 'object' THEN
+    PERFORM graph_once.refuse_as_options(CASE WHEN is_delete THEN 'the key' ELSE 'the object of props' END);
+  ELSIF is_delete AND cardinality(declared.key_names) = 0 AND source <> '{}' THEN
+    -- The other options have names that a property may well have, but this label reads none from a key.
     PERFORM graph_once.check_not_options('the key', source::text);
-  ELSIF options IS NULL AND props ?| '{create_endpoints, expect_version, first_write_wins}' THEN
-    PERFORM graph_once.check_not_options('the object of props', props::text);
   END IF;
   RETURN graph_once.run_write(graph,
     graph_once.name_edge(declared, start_label, start_key, end_label, end_key, source),

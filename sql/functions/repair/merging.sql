@@ -97,7 +97,7 @@ BEGIN
     END IF;
     EXECUTE update_sql USING due.changed_rows, due.changes;
     GET DIAGNOSTICS written = ROW_COUNT;
-    PERFORM graph_once.check_count(written, cardinality(due.changed_rows));
+    PERFORM graph_once.account_for_rows(written, cardinality(due.changed_rows));
     PERFORM graph_once.record_repairs(home, due.merges, due.removed_ids);
     moved := moved + due.moves;
   END LOOP;

@@ -53,7 +53,7 @@ BEGIN
       'WITH changed AS (UPDATE ONLY %s stored SET id = DEFAULT WHERE stored.ctid = ANY ($1) RETURNING stored.ctid) '
       'SELECT array_agg(ctid) FROM changed', home)
     INTO row_ids USING due.row_ids;
-    PERFORM graph_once.check_count(cardinality(row_ids), cardinality(due.row_ids));
+    PERFORM graph_once.account_for_rows(cardinality(row_ids), cardinality(due.row_ids));
     changes := ARRAY(
       SELECT ROW(NULL, NULL, NULL, id, NULL, properties, properties, start_id, NULL, NULL, end_id, NULL,
         NULL)::graph_once.change

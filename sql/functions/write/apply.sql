@@ -1,8 +1,8 @@
 -- Apply: making the changes in the label's table.
 
--- For a plain table. An older snapshot can miss a change to the table, and SQL is right even so.
-CREATE OR REPLACE FUNCTION graph_once.may_use_cypher(writer graph_once.writer) RETURNS boolean
-LANGUAGE sql STABLE AS $$ SELECT writer <> 'rows' AND graph_once.reads_committed() $$;
+-- An older snapshot can miss a change to the table, such as a new trigger.
+CREATE OR REPLACE FUNCTION graph_once.is_surely_plain(label graph_once.label) RETURNS boolean
+LANGUAGE sql STABLE AS $$ SELECT label.table_kind = 'plain' AND graph_once.reads_committed() $$;
 
 -- For a table that is not plain.
 CREATE OR REPLACE FUNCTION graph_once.check_writer(
@@ -85,11 +85,9 @@ CREATE OR REPLACE FUNCTION graph_once.apply(
   writer graph_once.writer, retention interval)
 RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
 DECLARE
-  by_cypher boolean := label.table_kind = 'plain' AND graph_once.may_use_cypher(writer);
+  by_cypher boolean := writer <> 'rows' AND graph_once.is_surely_plain(label);
   answers graph_once.answer[] := decisions.answers;
-  may_fire_triggers boolean := label.table_kind <> 'plain' OR decisions.deleted IS NOT NULL;
-  is_applying boolean := may_fire_triggers AND graph_once.set_applying(true);
-  is_counted boolean := (may_fire_triggers OR NOT by_cypher) AND graph_once.count_sql_write();
+  is_applying boolean := graph_once.set_applying(true);
 BEGIN
   IF decisions.created IS NOT NULL THEN
     answers := graph_once.with_new_ids(answers, CASE WHEN by_cypher
@@ -99,7 +97,7 @@ BEGIN
 
   IF decisions.updated IS NOT NULL AND by_cypher THEN
     PERFORM graph_once.store_by_cypher(label, decisions.updated);
-  ELSIF decisions.updated IS NOT NULL AND label.table_kind = 'plain' THEN
+  ELSIF decisions.updated IS NOT NULL AND graph_once.is_surely_plain(label) THEN
     PERFORM graph_once.update_plain_rows(label, decisions.updated);
   ELSIF decisions.updated IS NOT NULL THEN
     PERFORM graph_once.update_rows(label, decisions.updated);
@@ -109,7 +107,7 @@ BEGIN
     PERFORM graph_once.delete_entities(label,
       graph_once.pick(keys, decisions.deleted), graph_once.pick(rows, decisions.deleted), retention);
   END IF;
-  is_applying := is_applying AND graph_once.set_applying(false);
+  is_applying := graph_once.set_applying(false);
 
   IF label.table_kind = 'ordered'
     AND num_nonnulls(decisions.created, decisions.updated, decisions.deleted) > 0 THEN

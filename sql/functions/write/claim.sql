@@ -1,17 +1,18 @@
 -- Claim: the claims' primary key settles every race. locks.sql has the other ways to hold a claim.
 
 -- Takes the claims, making those that are missing, and gives them in order.
--- To spare a statement it counts on one change to each entity: a delete, if it is given an `expiry`.
+-- To spare a statement it counts on one change to each entity: a delete, if it is given a `retention`.
 -- `record` corrects those for which that was wrong.
-CREATE OR REPLACE FUNCTION graph_once.claim(keys graph_once.key[], expiry timestamptz)
+CREATE OR REPLACE FUNCTION graph_once.claim(keys graph_once.key[], retention interval)
 RETURNS graph_once.claims[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   claims graph_once.claims[];
 BEGIN
   WITH taken AS (
     INSERT INTO graph_once.claims AS c (key, label, version, expires_at)
-    SELECT (wanted).claim, (wanted).label, 1, expiry FROM (SELECT unnest(keys) AS wanted) listed
-    ON CONFLICT (key) DO UPDATE SET version = c.version + 1, expires_at = expiry
+    SELECT (wanted).claim, (wanted).label, 1, clock_timestamp() + retention
+    FROM (SELECT unnest(keys) AS wanted) listed
+    ON CONFLICT (key) DO UPDATE SET version = c.version + 1, expires_at = clock_timestamp() + retention
     RETURNING c AS claim)
   SELECT array_agg(claim) INTO claims FROM taken;
   RETURN claims;

@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION graph_once.decide_in_turn(
   label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
   answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[],
-  ends graph_once.stored_row[], expiry timestamptz)
+  ends graph_once.stored_row[], retention interval)
 RETURNS graph_once.decisions LANGUAGE plpgsql STABLE AS $$
 DECLARE
   room integer := graph_once.room_for_each(cardinality(writes));
@@ -71,7 +71,8 @@ BEGIN
     ELSIF was_changed THEN
       updated := updated || entity;
     END IF;
-    claim.expires_at := CASE WHEN graph_once.guards_nothing(claim, entity, was_changed) THEN expiry END;
+    claim.expires_at := CASE WHEN graph_once.guards_nothing(claim, entity, was_changed)
+      THEN coalesce(claim.expires_at, clock_timestamp() + retention) END;
     IF claim IS DISTINCT FROM claims[e] THEN
       corrected_claims := corrected_claims || claim;
     END IF;
@@ -125,15 +126,15 @@ BEGIN
   RETURN CASE WHEN FOUND THEN decisions END;
 END $$;
 
--- `answers` has those that were recalled. `expiry` is for the claims that are left to guard nothing.
+-- `answers` has those that were recalled.
 CREATE OR REPLACE FUNCTION graph_once.decide(
   label graph_once.label, keys graph_once.key[], writes graph_once.planned_write[],
   answers graph_once.answer[], claims graph_once.claims[], rows graph_once.stored_row[],
-  ends graph_once.stored_row[], expiry timestamptz)
+  ends graph_once.stored_row[], retention interval)
 RETURNS graph_once.decisions LANGUAGE sql STABLE AS $$
   SELECT coalesce(
     CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 8 AND answers IS NULL
       AND writes[1].props IS NOT NULL
       THEN graph_once.decide_at_once(label, keys, writes, claims, rows, ends) END,
-    graph_once.decide_in_turn(label, keys, writes, answers, claims, rows, ends, expiry))
+    graph_once.decide_in_turn(label, keys, writes, answers, claims, rows, ends, retention))
 $$;

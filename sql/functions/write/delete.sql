@@ -111,7 +111,7 @@ BEGIN
     EXECUTE format('DELETE FROM %s e WHERE e.tableoid = $1 AND e.ctid = ANY ($2)', all_edges)
       USING home, row_ids;
     GET DIAGNOSTICS deleted = ROW_COUNT;
-    PERFORM graph_once.check_count(deleted, cardinality(row_ids));
+    PERFORM graph_once.account_for_rows(deleted, cardinality(row_ids));
   END IF;
 END $$;
 

@@ -8,33 +8,52 @@ BEGIN
     expires_at = excluded.expires_at, is_stub = excluded.is_stub;
 END $$;
 
+-- A receipt without a request has its claim's key and no expiry, so it is kept only where there is an entity.
+CREATE OR REPLACE FUNCTION graph_once.new_receipts(label_id integer, keys graph_once.key[],
+  writes graph_once.planned_write[], answers graph_once.answer[], bound_role text, expiry timestamptz)
+RETURNS TABLE (key uuid, fingerprint uuid, label integer, writer text, expires_at timestamptz,
+  outcome graph_once.outcome, entity bigint, start_id bigint, end_id bigint, version bigint,
+  properties ag_catalog.agtype)
+LANGUAGE sql IMMUTABLE AS $$
+  SELECT (write).receipt, (write).fingerprint, label_id, bound_role,
+    CASE WHEN (write).receipt <> keys[(write).entity].claim THEN expiry END,
+    (answer).outcome, (answer).id, (answer).start_id, (answer).end_id, (answer).version, (answer).properties
+  FROM (SELECT unnest(writes) AS write, unnest(answers) AS answer) listed
+  WHERE (write).receipt IS NOT NULL AND (answer).outcome IS NOT NULL AND NOT (answer).replayed
+    AND ((answer).id IS NOT NULL OR (write).receipt <> keys[(write).entity].claim)
+$$;
+
 CREATE OR REPLACE FUNCTION graph_once.record_receipts(label graph_once.label, keys graph_once.key[],
   writes graph_once.planned_write[], answers graph_once.answer[], retention interval)
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
   expiry timestamptz := clock_timestamp() + retention;
-  bound_role text;
   ended uuid[];
+  stored integer;
 BEGIN
-  IF label.binds_caller THEN
-    bound_role := current_user;
-    ended := ARRAY(
-      SELECT keys[writes[n].entity].claim FROM generate_subscripts(writes, 1) n
-      WHERE answers[n].outcome IN ('created', 'deleted') AND NOT answers[n].replayed);
-    DELETE FROM graph_once.receipts r WHERE r.key = ANY (ended) AND r.expires_at IS NULL;
-    PERFORM graph_once.forget_hidden_receipts(ended);
+  IF NOT label.binds_caller THEN
+    INSERT INTO graph_once.receipts
+      (key, fingerprint, label, writer, expires_at, outcome, entity, start_id, end_id, version, properties)
+    SELECT * FROM graph_once.new_receipts(label.id, keys, writes, answers, NULL, expiry);
+    RETURN;
   END IF;
-  -- A receipt without a request has its claim's key and no expiry, so it is kept only where there is an
-  -- entity.
+
+  -- A policy may have hidden receipts from `recall`, and from the removal of their entities.
+  ended := ARRAY(
+    SELECT keys[writes[n].entity].claim FROM generate_subscripts(writes, 1) n
+    WHERE answers[n].outcome IN ('created', 'deleted') AND NOT answers[n].replayed);
+  DELETE FROM graph_once.receipts r WHERE r.key = ANY (ended) AND r.expires_at IS NULL;
+  PERFORM graph_once.forget_hidden_receipts(ended);
   INSERT INTO graph_once.receipts
     (key, fingerprint, label, writer, expires_at, outcome, entity, start_id, end_id, version, properties)
-  SELECT (write).receipt, (write).fingerprint, label.id, bound_role,
-    CASE WHEN (write).receipt <> keys[(write).entity].claim THEN expiry END,
-    (answer).outcome, (answer).id, (answer).start_id, (answer).end_id, (answer).version, (answer).properties
-  FROM (SELECT unnest(writes) AS write, unnest(answers) AS answer) listed
-  WHERE (write).receipt IS NOT NULL AND (answer).outcome IS NOT NULL AND NOT (answer).replayed
-    AND ((answer).id IS NOT NULL OR (write).receipt <> keys[(write).entity].claim);
+  SELECT * FROM graph_once.new_receipts(label.id, keys, writes, answers, current_user::text, expiry)
+  ON CONFLICT DO NOTHING;
+  GET DIAGNOSTICS stored = ROW_COUNT;
+  IF stored < (SELECT count(*) FROM graph_once.new_receipts(label.id, keys, writes, answers, NULL, NULL)) THEN
+    RAISE SQLSTATE 'GO101' USING MESSAGE = format(
+      'this request was applied to this %s before, and row security hides its response', label.name);
+  END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.change_of(

@@ -1,9 +1,11 @@
 -- Writing to any label's table as plain SQL would, under the caller's settings.
 -- These statements are planned each time, so a small job gets a simpler one.
 
--- A trigger or a row policy can swallow a row without an error.
-CREATE OR REPLACE FUNCTION graph_once.check_count(written integer, due integer) RETURNS void
+-- Follows each such statement. A trigger or a row policy can swallow a row without an error.
+CREATE OR REPLACE FUNCTION graph_once.account_for_rows(written integer, due integer) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+  wear text := graph_once.add_wear();
 BEGIN
   IF written IS DISTINCT FROM due THEN
     RAISE 'only % of % rows were written: a trigger or a row policy on the label held the others back',
@@ -22,7 +24,7 @@ BEGIN
     EXECUTE format('INSERT INTO %s %s RETURNING id', label.home, CASE WHEN label.is_edge
       THEN '(properties, start_id, end_id) VALUES ($1, $2, $3)' ELSE '(properties) VALUES ($1)' END)
     INTO id USING rows[1].properties, rows[1].start_id, rows[1].end_id;
-    IF id IS NOT NULL THEN RETURN ARRAY[id]; END IF;
+    ids := CASE WHEN id IS NOT NULL THEN ARRAY[id] END;
   ELSE
     FOR id IN EXECUTE format('INSERT INTO %s %s FROM (SELECT unnest($1) AS sent) listed RETURNING id',
       label.home, CASE WHEN label.is_edge
@@ -32,7 +34,7 @@ BEGIN
       ids := array_append(ids, id);
     END LOOP;
   END IF;
-  PERFORM graph_once.check_count(cardinality(ids), cardinality(rows));
+  PERFORM graph_once.account_for_rows(cardinality(ids), cardinality(rows));
   RETURN ids;
 END $$;
 
@@ -51,7 +53,7 @@ BEGIN
   $by_join$ END, label.home)
   USING rows, graph_once.row_ids_of(rows);
   GET DIAGNOSTICS written = ROW_COUNT;
-  PERFORM graph_once.check_count(written, cardinality(rows));
+  PERFORM graph_once.account_for_rows(written, cardinality(rows));
 END $$;
 
 -- No code of the owner's runs on a plain table, so the plan is ours to choose.
@@ -69,7 +71,7 @@ DECLARE
 BEGIN
   EXECUTE format('DELETE FROM ONLY %s WHERE ctid = ANY ($1)', home) USING row_ids;
   GET DIAGNOSTICS written = ROW_COUNT;
-  PERFORM graph_once.check_count(written, cardinality(row_ids));
+  PERFORM graph_once.account_for_rows(written, cardinality(row_ids));
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.row_ids_of(rows graph_once.stored_row[]) RETURNS tid[]

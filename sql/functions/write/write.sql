@@ -75,7 +75,6 @@ CREATE OR REPLACE FUNCTION graph_once.run_steps(
 RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
 DECLARE
   receipts uuid[] := graph_once.receipts_of(writes);
-  expiry timestamptz := clock_timestamp() + retention;
   label graph_once.label;
   answers graph_once.answer[];
   ends graph_once.stored_row[];  -- the endpoints' rows
@@ -103,17 +102,17 @@ BEGIN
     END IF;
     PERFORM graph_once.lock_vertices(keys, 'exclusive', retention);
   END IF;
-  claims := graph_once.claim(keys, CASE WHEN writes[1].props IS NULL THEN expiry END);
+  claims := graph_once.claim(keys, CASE WHEN writes[1].props IS NULL THEN retention END);
 
   -- Again, now that no rival can commit.
   answers := CASE WHEN graph_once.is_any_stored(receipts)
     THEN graph_once.recall(label, keys, endpoints, writes, holds_claims => true) END;
   rows := graph_once.look(label, keys, ends, graph_once.room_for_each(cardinality(writes)));
-  decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, expiry);
+  decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
   IF writes[1].create_endpoints
     AND graph_once.make_stubs(graph, keys, endpoints, writes, decisions, writer, retention) THEN
     ends := graph_once.find_vertices(graph, endpoints);
-    decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, expiry);
+    decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
   END IF;
   answers := graph_once.apply(label, keys, writes, decisions, rows, ends, writer, retention);
 

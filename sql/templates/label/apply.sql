@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION {{store_by_sql}}(row_id tid, ends graph_once.stored_r
 LANGUAGE plpgsql AS $store$
 #variable_conflict use_variable
 DECLARE
-  is_counted boolean := graph_once.count_sql_write();
+  wear text := graph_once.add_wear();
 BEGIN
   IF row_id IS NULL THEN
     INSERT INTO {{table}} AS t ({{columns}}) VALUES ({{new_values}}) RETURNING t.id INTO STRICT id;

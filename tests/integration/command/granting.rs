@@ -71,6 +71,7 @@ async fn a_writer_gets_later_labels_and_later_events_of_its_own_graph_only() {
     }
     assert_eq!(shell.rows_in("graph_once.messages").await, 1);
     assert!(!setup.may_write("other", "Town").await);
+    assert!(setup.may("SELECT graph_once.upsert_vertex('other', 'Town', '{}') WHERE false").await);
     assert!(!setup.may("SELECT payload FROM graph_once.messages").await);
 }
 
@@ -168,12 +169,15 @@ async fn a_writer_of_one_graph_satisfies_the_doctor_and_cannot_publish() {
 }
 
 #[tokio::test]
-async fn a_writer_gets_the_functions_that_their_owner_keeps_from_the_public() {
+async fn a_writer_gets_the_functions_that_their_owner_keeps_from_the_public_but_only_ours() {
     let setup = Setup::new().await;
     let harden = "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; \
                   REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA graph_once, social FROM PUBLIC";
     setup.shell.execute(harden).await;
+    setup.shell.execute("CREATE FUNCTION social.earlier() RETURNS integer RETURN 1").await;
     setup.grant("--write social").await;
+    setup.shell.execute("CREATE FUNCTION social.later() RETURNS integer RETURN 1").await;
     setup.shell.run("label add social vertices Later --key code").await.expect(0, "guarded");
     assert!(setup.may_write("social", "Town").await && setup.may_write("social", "Later").await);
+    assert!(!setup.may("SELECT social.earlier()").await && !setup.may("SELECT social.later()").await);
 }

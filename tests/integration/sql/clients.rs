@@ -169,3 +169,13 @@ async fn a_prepared_call_follows_its_label_from_before_it_is_declared_to_its_nex
         }
     }
 }
+
+#[tokio::test]
+async fn a_call_that_spells_its_label_out_has_it_in_its_plan() {
+    let (_world, client) = start().await;
+    for call in ["upsert_vertex_once('social', 'Person', '{}')", "vertex('social', 'Person', '1')"] {
+        let plan = client.query(&format!("EXPLAIN VERBOSE SELECT * FROM graph_once.{call}"), &[]).await.unwrap();
+        let plan: String = plan.iter().map(|line| line.get::<_, &str>(0)).collect();
+        assert!(plan.contains("Person,vertex,{email}"), "{plan}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Bad input gets a clear error with a SQLSTATE of ours, and writes nothing.
 
+use graph_once::ErrorKind;
 use serde_json::json;
 
 use super::{refusal, row, rows, start};
@@ -64,7 +65,6 @@ async fn bad_arguments_are_refused_by_name() {
         ("edges_of('social', 'KNOWS', 'Person', '1', 'up')".into(), "GO100 the direction must be"),
         ("publish('orders', NULL, 'id', '{}')".into(), "GO100 a partition key must have"),
         ("publish('orders', 'key', 'id', NULL)".into(), "GO100 the payload is SQL's NULL"),
-        (r#"publish('orders', 'key', 'id', '{}', '{"wait": 1}')"#.into(), "GO100 the metadata looks like options"),
         ("refresh_paths('sosial')".into(), "GO105"),
     ] {
         let error = refusal(&client, &call, &[]).await;
@@ -126,11 +126,15 @@ async fn options_in_the_place_of_an_edges_key_or_props_are_refused_and_a_request
     for call in
         [format!("delete_edge({edge}, $1::text::jsonb)"), format!("delete_edge_once({edge}, 'r', $1::text::jsonb)")]
     {
-        let refused = refusal(&client, &call, &[r#"{"expect_version": 9}"#]).await;
-        assert!(refused.starts_with("GO100 the key looks like options"), "{refused}");
+        for options in [r#"{"position": 9}"#, r#"{"expect_version": 9, "wiat": 1}"#] {
+            let refused = refusal(&client, &call, &[options]).await;
+            assert!(refused.starts_with("GO100 the key looks like options"), "{refused}");
+        }
     }
     let refused = refusal(&client, &format!(r#"upsert_edge({edge}, '{{"expect_version": 9}}')"#), &[]).await;
     assert!(refused.starts_with("GO100 the object of props looks like options"), "{refused}");
+    let meant = format!(r#"upsert_edge({edge}, '{{"expect_version": 9}}', '{{}}')"#);
+    assert!(refusal(&client, &meant, &[]).await.starts_with("GO102"), "with options, props may have any name");
     for request in [r#"{"position": 5, "file": "a"}"#, "{wait"] {
         let call = format!("outcome FROM graph_once.delete_edge_once({edge}, $1)");
         assert_eq!(super::row(&client, &call, &[request]).await, "absent");
@@ -151,5 +155,51 @@ async fn a_batch_of_no_rows_writes_nothing_but_still_needs_its_graph() {
     for writes in ["'[]'", "(SELECT jsonb_agg(1) WHERE false)"] {
         assert_eq!(super::row(&client, &format!("count(*) FROM graph_once.write('social', {writes})"), &[]).await, "0");
         assert!(refusal(&client, &format!("write('socail', {writes})"), &[]).await.starts_with("GO105"));
+    }
+}
+
+#[tokio::test]
+async fn a_request_whose_receipt_a_policy_hides_is_refused_as_used() {
+    let (world, client) = start().await;
+    let policy = r#"ALTER TABLE social."Person" ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        CREATE POLICY open ON social."Person" USING (true)"#;
+    world.execute(policy).await;
+    let ada = world.people.key("ada");
+    let update = async || world.graph.upsert_vertex_once(ada.request("r"), json!({})).await;
+    world.graph.upsert_vertex(&ada, json!({"born": 1815})).await.unwrap();
+    update().await.unwrap();
+    world.graph.delete_vertex(&ada).await.unwrap();
+
+    let refused = refusal(&client, r#"upsert_vertex_once('social', 'Person', '{"email": "ada"}', 'r')"#, &[]).await;
+    assert!(refused.starts_with("GO101") && refused.contains("row security hides"), "{refused}");
+    assert_eq!(update().await.unwrap_err().kind(), ErrorKind::KeyReused);
+    assert_eq!(world.count("()").await, 0);
+}
+
+#[tokio::test]
+async fn arguments_from_columns_that_ignore_case_are_taken_as_any_text() {
+    let (world, client) = start().await;
+    let names = "CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        CREATE TABLE names AS SELECT 'social' COLLATE any_case AS g, 'Person' COLLATE any_case AS v,
+          'KNOWS' COLLATE any_case AS e, 'r' COLLATE any_case AS r";
+    world.execute(names).await;
+    for (call, rows) in [
+        (r#"upsert_vertex_once(g, v, '{"email": 1}', r)"#, "1"),
+        (r#"upsert_edge_once(g, e, v, '1', v, '2', request => r, options => '{"create_endpoints": true}')"#, "1"),
+        (r#"write(g, '[{"op": "upsert_vertex_once", "label": "Person", "props": {"email": 3}}]')"#, "1"),
+        ("vertices(g, v, '[1, 2, 3]')", "3"),
+        ("edge(g, e, v, '1', v, '2')", "1"),
+        ("edges_of(g, e, v, '1', 'both')", "1"),
+        ("delete_vertex_once(g, v, '2', r)", "1"),
+        ("publish(r, r, r, '1')", "1"),
+        ("publish(upper(r), r, r, '1')", "1"),
+        ("refresh_paths(g)", "1"),
+    ] {
+        assert_eq!(row(&client, &format!("count(*) FROM names, graph_once.{call}"), &[]).await, rows, "{call}");
+    }
+    assert_eq!(world.rows_in("graph_once.topics").await, 2);
+    for call in ["vertex(g, lower(v), '1')", "refresh_paths(upper(g))"] {
+        let refused = rows(&client, &format!("count(*) FROM names, graph_once.{call}"), &[]).await.unwrap_err();
+        assert_eq!(refused.code().unwrap().code(), "GO105", "{call}");
     }
 }

@@ -59,3 +59,17 @@ async fn a_security_definer_writes_for_a_role_with_no_rights_also_under_a_policy
     let refused = guest.batch_execute(r#"SELECT forget('"cy"')"#).await.unwrap_err();
     assert!(refused.as_db_error().unwrap().message().contains("cannot take a position"), "{refused:?}");
 }
+
+#[tokio::test]
+async fn a_trigger_that_is_newer_than_the_snapshot_may_not_write_either() {
+    let (world, client) = start().await;
+    world.graph.upsert_vertex(world.people.key("ada"), json!({})).await.unwrap();
+    client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1").await.unwrap();
+    let trigger = r#"CREATE FUNCTION greet() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        ASSERT current_setting('enable_seqscan')::boolean;
+        PERFORM graph_once.upsert_vertex('social', 'Person', '{"email": "bob"}'); RETURN NULL; END $$;
+        CREATE TRIGGER greets AFTER UPDATE ON social."Person" FOR EACH ROW EXECUTE FUNCTION greet()"#;
+    world.execute(trigger).await;
+    let refused = refusal(&client, r#"upsert_vertex('social', 'Person', '{"email": "ada", "n": 1}')"#, &[]).await;
+    assert!(refused.starts_with("09000"), "{refused}");
+}
