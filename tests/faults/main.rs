@@ -60,8 +60,18 @@ async fn main() {
 
     assert_eq!(one_server(run, false).await, 0);
     assert_eq!(failover(run).await, 0);
-    assert!(one_server(short, true).await > 0, "the checker found nothing wrong with plain Cypher");
+    assert!(does_plain_cypher_fail(short).await, "the checker found nothing wrong with plain Cypher");
     println!("3 passed, 0 failed");
+}
+
+/// It goes wrong only where a fault or a rival meets one of its own commits, so one short run can be lucky.
+async fn does_plain_cypher_fail(run: Run) -> bool {
+    for more in 0..6 {
+        if one_server(Run { seed: run.seed.wrapping_add(more), ..run }, true).await > 0 {
+            return true;
+        }
+    }
+    false
 }
 
 async fn prepare(server: &TestServer) -> TestDatabase {
