@@ -8,6 +8,11 @@ BEGIN
   END IF;
   PERFORM set_config('graph_once.earlier_functions',
     ARRAY(SELECT concat_ws(' ', oid, xmin, ctid) FROM pg_catalog.pg_proc WHERE {{is_member}})::text, true);
+  -- Who may run the functions of this schema's graph, going by one that every release has.
+  PERFORM set_config('graph_once.callers', ARRAY(
+    SELECT grantee FROM pg_catalog.pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner)))
+    WHERE proname = 'graph_once:lock_edges'
+      AND pronamespace = (SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = {{carrier}}::regclass))::text, true);
 END $before$;
 
 {{definitions}}
@@ -29,13 +34,12 @@ BEGIN
       EXECUTE format('ALTER ROUTINE %s OWNER TO %s', member.signature, owner);
     END IF;
   END LOOP;
-  -- Whoever may run a graph's functions may run those that are added to its schema, whatever the default privileges say.
+  -- Those who could run the graph's functions can run the new ones, whatever the default privileges say.
   FOR member IN
-    SELECT added.oid::regprocedure AS signature, grantee
-    FROM (SELECT oid, pronamespace, proacl FROM pg_catalog.pg_proc WHERE {{is_member}} AND proacl IS NOT NULL) added
-    JOIN pg_catalog.pg_proc model ON (model.proname, model.pronamespace) = ('graph_once:lock_edges', added.pronamespace),
-      aclexplode(coalesce(model.proacl, acldefault('f', model.proowner)))
-    WHERE grantee <> model.proowner AND grantee NOT IN (SELECT own.grantee FROM aclexplode(added.proacl) own)
+    SELECT oid::regprocedure AS signature, grantee
+    FROM pg_catalog.pg_proc, unnest(current_setting('graph_once.callers')::oid[]) grantee
+    WHERE {{is_member}} AND oid NOT IN (SELECT split_part(entry, ' ', 1)::oid FROM unnest(earlier) entry)
+      AND NOT has_function_privilege('public', oid, 'EXECUTE') AND grantee <> proowner
   LOOP
     EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO %s', member.signature,
       CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);

@@ -19,7 +19,7 @@ fn meaning(error: &ServerError<'_>) -> (Cause, ErrorKind, &'static str) {
         "GO001" => (Misconfigured, Setup, "the label's table is not plain; use Writer::Auto"),
         "GO002" => (ConnectionLost, Connection, "the host is of the wrong kind"),
         "GO003" => (MayNotShare, Server, REFUSED),
-        "GO101" if error.is_in_our_write() => (Duplicate, KeyReused, "a request cannot be replayed"),
+        "GO101" if error.is_in_our_write() => (Duplicate, KeyReused, "a repeat cannot be replayed"),
         // From the SQL calls, which a trigger or the caller's own statement may make.
         "GO105" => (Misconfigured, Setup, "an SQL call names a graph or a label that is not declared"),
 

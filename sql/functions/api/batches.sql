@@ -65,7 +65,7 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.same_or_found(
   last graph_once.labels, graph text, name text, is_edge boolean)
 RETURNS graph_once.labels LANGUAGE sql STABLE AS $$
-  SELECT CASE WHEN last.name = name AND is_edge <> (last.shape = 'vertex') THEN last
+  SELECT CASE WHEN last.name = name COLLATE "default" AND is_edge <> (last.shape = 'vertex') THEN last
     ELSE graph_once.find_label(graph, name, is_edge) END
 $$;
 

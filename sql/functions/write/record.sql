@@ -52,7 +52,7 @@ BEGIN
   GET DIAGNOSTICS stored = ROW_COUNT;
   IF stored < (SELECT count(*) FROM graph_once.new_receipts(label.id, keys, writes, answers, NULL, NULL)) THEN
     RAISE SQLSTATE 'GO101' USING MESSAGE = format(
-      'this request was applied to this %s before, and row security hides its response', label.name);
+      'a write to %s was applied before, and row security hides its response', label.name);
   END IF;
 END $$;
 

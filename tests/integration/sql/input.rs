@@ -198,7 +198,9 @@ async fn arguments_from_columns_that_ignore_case_are_taken_as_any_text() {
         assert_eq!(row(&client, &format!("count(*) FROM names, graph_once.{call}"), &[]).await, rows, "{call}");
     }
     assert_eq!(world.rows_in("graph_once.topics").await, 2);
-    for call in ["vertex(g, lower(v), '1')", "refresh_paths(upper(g))"] {
+    let mixed = r#"write(g, '[{"op": "delete_vertex", "label": "Person", "key": 1},
+        {"op": "delete_vertex", "label": "person", "key": 1}]')"#;
+    for call in ["vertex(g, lower(v), '1')", "refresh_paths(upper(g))", mixed] {
         let refused = rows(&client, &format!("count(*) FROM names, graph_once.{call}"), &[]).await.unwrap_err();
         assert_eq!(refused.code().unwrap().code(), "GO105", "{call}");
     }

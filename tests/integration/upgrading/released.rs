@@ -68,6 +68,21 @@ fn pending() -> impl Iterator<Item = &'static graph_once::Migration> {
 }
 
 #[tokio::test]
+async fn after_migrate_a_graphs_functions_are_open_to_those_who_could_run_them_before() {
+    let database = released().await;
+    let owner = bare_client(database.url()).await;
+    let harden = "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
+        REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA social FROM PUBLIC;
+        GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA social TO pg_monitor";
+    owner.batch_execute(harden).await.unwrap();
+    migrate(database.url()).await;
+    let rights = "SELECT bool_and(has_function_privilege('pg_monitor', oid, 'EXECUTE')),
+        bool_or(has_function_privilege('public', oid, 'EXECUTE')) FROM pg_proc WHERE pronamespace = 'social'::regnamespace";
+    let rights = owner.query_one(rights, &[]).await.unwrap();
+    assert_eq!((rights.get(0), rights.get(1)), (true, false));
+}
+
+#[tokio::test]
 async fn after_migrate_everything_replays_and_carries_on() {
     let database = released().await;
     assert_asks_for_migrate(&database).await;
