@@ -133,7 +133,7 @@ CREATE OR REPLACE FUNCTION graph_once.decide(
   ends graph_once.stored_row[], retention interval)
 RETURNS graph_once.decisions LANGUAGE sql STABLE AS $$
   SELECT coalesce(
-    CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 8 AND answers IS NULL
+    CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 1 AND answers IS NULL
       AND writes[1].props IS NOT NULL
       THEN graph_once.decide_at_once(label, keys, writes, claims, rows, ends) END,
     graph_once.decide_in_turn(label, keys, writes, answers, claims, rows, ends, retention))
