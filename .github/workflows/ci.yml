@@ -12,5 +12,5 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       # The minimum version that Cargo.toml states.
-      - run: rustup toolchain install 1.95 --profile default && rustup override set 1.95
+      - run: rustup toolchain install 1.100 --profile default && rustup override set 1.100
       - run: bash .ci/run

@@ -80,7 +80,7 @@ async fn flat_cost(bench: &mut Bench, version: &str, stores: [Arc<Store>; 2]) {
                 let (end, edges) = (deleted.load(Relaxed) + per_round, store.progress.edges.load(Relaxed));
                 drive(2, Duration::MAX, move |_| {
                     let (store, next) =
-                        (store.clone(), deleted.fetch_update(Relaxed, Relaxed, |n| (n < end).then_some(n + 1)));
+                        (store.clone(), deleted.try_update(Relaxed, Relaxed, |n| (n < end).then_some(n + 1)));
                     async move {
                         let (Ok(number), guarded) = (next, store.guarded()) else { return 0 };
                         let (from, to) = store.edge(edges - 1 - number);

@@ -158,7 +158,7 @@ impl CatalogTable {
             name: self.name.clone(),
             is_edge: self.is_edge,
             is_undirected: declared.is_some_and(|it| it.label.shape == Shape::UndirectedEdge),
-            key: declared.map_or_else(Vec::new, |it| it.label.key_names.clone()),
+            key: declared.map_or_default(|it| it.label.key_names.clone()),
             guard: match declared {
                 None => Guard::Undeclared,
                 Some(Declared { is_adopting: true, .. }) => Guard::Adopting,

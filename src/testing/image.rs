@@ -76,7 +76,7 @@ fn build_if_missing(version: &str) -> std::io::Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let log = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
     let lines: Vec<_> = log.lines().collect();
     Err(std::io::Error::other(lines[lines.len().saturating_sub(20)..].join("\n")))
 }

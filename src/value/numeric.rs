@@ -84,7 +84,7 @@ impl FromStr for Numeric {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let unsigned = text.trim_prefix(['-', '+']);
         let (whole, fraction) = unsigned.split_once('.').map_or((unsigned, None), |(whole, it)| (whole, Some(it)));
         let are_digits =
             |part: &str, most| (1..=most).contains(&part.len()) && part.bytes().all(|b| b.is_ascii_digit());

@@ -82,7 +82,7 @@ impl FromStr for Secret {
 
     fn from_str(text: &str) -> Result<Self> {
         // The decoder's error quotes the text.
-        let bytes = STANDARD.decode(text.trim().strip_prefix(PREFIX).unwrap_or(text.trim()));
+        let bytes = STANDARD.decode(text.trim().trim_prefix(PREFIX));
         Self::from_bytes(bytes.map_err(|_| Error::invalid("a webhook secret is `whsec_` and then base64"))?)
     }
 }

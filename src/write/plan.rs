@@ -52,7 +52,7 @@ impl<'a> Plan<'a> {
     }
 
     fn new(writes: &'a [&'a Write], statements: Vec<Vec<usize>>, settings: &Settings, guard: Guard) -> Result<Self> {
-        let mut calls = Locks::ahead_of(&statements, writes).map_or_else(Vec::new, |locks| {
+        let mut calls = Locks::ahead_of(&statements, writes).map_or_default(|locks| {
             locks.into_calls(settings, writes.iter().map(|write| write.receipt.map(|it| it.key)).collect())
         });
         for statement in &statements {

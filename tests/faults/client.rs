@@ -47,7 +47,7 @@ pub fn projection(model: &Model) -> Consumer {
     let count = async move |tx: &mut GraphTx<'_>, messages: &[Message]| {
         for message in messages {
             let (k, n): (u64, i64) = message.payload()?;
-            let stored = tx.lock([tallies.key(k)]).await?.remove(0).map(|it| it.properties).unwrap_or_default();
+            let stored = tx.lock([tallies.key(k)]).await?.remove(0).map_or_default(|it| it.properties);
             let [seen, disordered] = ["n", "disordered"].map(|name| stored[name].as_i64().unwrap_or(0));
             tx.upsert_vertex(
                 tallies.key(k),

@@ -104,7 +104,7 @@ async fn vacuum_full_hides_no_row_and_so_is_no_conflict() {
     tx.sql().batch_execute("SELECT").await.unwrap();
     world.execute(r#"VACUUM FULL social."Person""#).await;
     let found = tx.vertices(&[ada, world.people.key("nobody")]).await.unwrap();
-    assert!(matches!(found[..], [Some(_), None]));
+    std::assert_matches!(found[..], [Some(_), None]);
 }
 
 #[tokio::test]

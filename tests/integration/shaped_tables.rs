@@ -123,7 +123,7 @@ async fn a_trigger_or_a_check_refuses_the_same_writes_however_many_come_together
             add_trigger(&world, "BEFORE INSERT OR UPDATE", "Person", &body).await;
         } else {
             let is_good =
-                format!("agtype_object_field(properties, 'email') IS NOT NULL AND NOT {}", &IS_BAD.replace("NEW.", ""));
+                format!("agtype_object_field(properties, 'email') IS NOT NULL AND NOT {}", IS_BAD.replace("NEW.", ""));
             world.execute(&format!(r#"ALTER TABLE social."Person" ADD CHECK ({is_good})"#)).await;
         }
         let write = |number: i64| {

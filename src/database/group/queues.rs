@@ -47,7 +47,7 @@ impl Queues {
 
     /// The claim's next writes, and how many claims are served. With `None` this one no longer is.
     pub fn take_by_claim(&mut self, claim: Digest) -> Option<(Vec<QueuedWrite>, usize)> {
-        let writes = self.by_claim.get_mut(&claim).map(take).unwrap_or_default();
+        let writes = self.by_claim.get_mut(&claim).map_or_default(take);
         if writes.is_empty() {
             self.by_claim.remove(&claim);
             return None;

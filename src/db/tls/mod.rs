@@ -4,7 +4,6 @@ mod name;
 mod settings;
 mod stream;
 
-use std::convert::Infallible;
 use std::error::Error;
 use std::net::IpAddr;
 use std::pin::Pin;
@@ -128,9 +127,9 @@ fn explain(error: ssl::Error, ssl: &ssl::SslRef) -> BoxError {
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> MakeTlsConnect<S> for TlsConnector {
     type Stream = TlsStream<S>;
     type TlsConnect = Self;
-    type Error = Infallible;
+    type Error = !;
 
-    fn make_tls_connect(&mut self, host: &str) -> Result<Self, Infallible> {
+    fn make_tls_connect(&mut self, host: &str) -> Result<Self, !> {
         Ok(Self { host: host.into(), ..self.clone() })
     }
 }

@@ -52,7 +52,7 @@ impl UrlSettings {
             return Ok(());
         }
         let name = keyword.name;
-        let variable = keyword.variable.map(|variable| format!(" (or {variable})")).unwrap_or_default();
+        let variable = keyword.variable.map_or_default(|variable| format!(" (or {variable})"));
         Err(Error::invalid(match harmless {
             [] => format!("the connection setting {name}{variable} is not supported"),
             _ => format!("the connection setting {name}{variable} is supported only as {}", harmless.join(", ")),
@@ -66,7 +66,7 @@ impl UrlSettings {
     }
 
     pub fn list(&self, name: &str) -> Vec<&str> {
-        self.get(name).map(|list| list.split(',').collect()).unwrap_or_default()
+        self.get(name).map_or_default(|list| list.split(',').collect())
     }
 
     pub fn number(&self, name: &str) -> Result<Option<i32>> {

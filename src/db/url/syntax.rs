@@ -112,7 +112,7 @@ fn parse_pairs(mut text: &str) -> Result<Vec<Pair>> {
 /// The bare or single-quoted value that `text` starts with, and what follows it.
 fn split_value(text: &str) -> Result<(String, &str)> {
     let is_quoted = text.starts_with('\'');
-    let mut chars = text.strip_prefix('\'').unwrap_or(text).chars();
+    let mut chars = text.trim_prefix('\'').chars();
     let mut value = String::new();
     loop {
         match chars.next() {

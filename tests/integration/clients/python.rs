@@ -39,6 +39,6 @@ fn install() -> Result<PathBuf, String> {
 
 fn run(command: &mut Command) -> Result<(), String> {
     let output = command.output().map_err(|error| format!("{command:?} did not start: {error}"))?;
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let printed = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
     if output.status.success() { Ok(()) } else { Err(format!("{command:?} failed: {printed}")) }
 }

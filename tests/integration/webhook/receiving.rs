@@ -129,7 +129,7 @@ async fn racing_repeats_have_one_effect_for_each_source_and_are_kept_for_a_week(
     assert_eq!(Request::signed(&secret, "id", "[]").give(&receiver).await.status(), 409);
     assert_eq!(world.rows_in("effects").await, 1);
 
-    assert!(matches!(request.give(&counting_receiver(&world, "bank", &secret).await).await, Reply::Applied));
+    std::assert_matches!(request.give(&counting_receiver(&world, "bank", &secret).await).await, Reply::Applied);
     assert_eq!(world.rows_in("graph_once.receipts WHERE expires_at > now() + '167 hours'").await, 2);
 }
 

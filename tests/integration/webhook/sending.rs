@@ -1,6 +1,5 @@
 //! Deliveries, their retries and their secrets.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -132,7 +131,7 @@ async fn other_answers_are_dead_letters_that_can_be_sent_again_and_no_redirect_i
     let outbox = Outbox::new().await;
     let (elsewhere, followed) = listener(async |_, _| ()).await;
     let (url, seen) = listener(move |number, _| {
-        let endless = futures_util::stream::repeat(Ok::<_, Infallible>("endless "));
+        let endless = futures_util::stream::repeat(Ok::<_, !>("endless "));
         std::future::ready(match number {
             1 => (code(307), [("location", elsewhere.clone())]).into_response(),
             2 => (code(400), Body::from_stream(endless)).into_response(),
