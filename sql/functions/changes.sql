@@ -1,17 +1,11 @@
 -- Change events.
 
-CREATE OR REPLACE FUNCTION graph_once.declaration(label_id integer) RETURNS graph_once.labels
-LANGUAGE plpgsql STABLE STRICT AS $$
-BEGIN
-  RETURN (SELECT l FROM graph_once.labels l WHERE l.id = label_id);
-END $$;
-
 -- Null for the endpoint of a vertex.
 CREATE OR REPLACE FUNCTION graph_once.name_entity(declared graph_once.labels, id ag_catalog.graphid, key text)
 RETURNS graph_once.named_entity LANGUAGE sql STABLE AS $$
   SELECT CASE WHEN key IS NOT NULL THEN
     ROW(declared.name, graph_once.to_bigint(id), declared.key_names,
-      graph_once.key_values(key))::graph_once.named_entity END
+      graph_once.key_values(key), NULL)::graph_once.named_entity END
 $$;
 
 -- Publishes changes to one label, in order.
@@ -55,6 +49,13 @@ BEGIN
   PERFORM graph_once.arrive(topic.id, numbers, keys, at, 0);
 END $$;
 
+CREATE OR REPLACE FUNCTION graph_once.unnamed_change(id ag_catalog.graphid, start_id ag_catalog.graphid,
+  end_id ag_catalog.graphid, before ag_catalog.agtype, after ag_catalog.agtype)
+RETURNS graph_once.change LANGUAGE sql IMMUTABLE AS $$
+  SELECT ROW(NULL, NULL, NULL, id, NULL, before, after, start_id, NULL, NULL, end_id, NULL,
+    NULL)::graph_once.change
+$$;
+
 -- Adds the label, claim, key and endpoints to changes that have only ids and properties.
 -- It leaves out the entities that no guarded write can name.
 CREATE OR REPLACE FUNCTION graph_once.name_changes(declared graph_once.labels, changes graph_once.change[])
@@ -64,7 +65,8 @@ AS $$
 BEGIN
   RETURN ARRAY(
     WITH keyed AS MATERIALIZED (
-      SELECT id, before, after, start_id, end_id, graph_once.key_text(before, declared.key_names) AS key
+      SELECT id, before, after, start_id, end_id,
+        graph_once.key_text(coalesce(before, after), declared.key_names) AS key
       FROM unnest(changes)
     ), endpoints AS MATERIALIZED (
       SELECT * FROM graph_once.vertex_claims(declared.graph,
@@ -80,24 +82,25 @@ BEGIN
     WHERE c.key IS NOT NULL AND (declared.shape = 'vertex' OR (a.id IS NOT NULL AND b.id IS NOT NULL)));
 END $$;
 
--- Gives versions and events to named changes that no write made: a repair's, and those to a deleted
--- vertex's edges.
+-- Gives versions and events to named changes that no write of their own made, such as those to a deleted
+-- vertex's edges. Either all of them create their entity, or none does.
 -- `expiry` is for the claims of entities that are gone.
 CREATE OR REPLACE FUNCTION graph_once.count_changes(
   declared graph_once.labels, changes graph_once.change[], expiry timestamptz)
 RETURNS void LANGUAGE plpgsql SET enable_nestloop = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $$
 DECLARE
+  existed boolean := changes[1].before IS NOT NULL;
   events graph_once.change[];
 BEGIN
   -- Edges whose ends are still duplicates share a claim, and each takes a version.
   WITH counted AS (
     INSERT INTO graph_once.claims AS c (key, label, version, expires_at)
-    SELECT claim, label, graph_once.version_after(0, true, count(*)), expiry
+    SELECT claim, label, graph_once.version_after(0, existed, count(*)), expiry
     FROM unnest(changes) GROUP BY label, claim ORDER BY label, claim
     ON CONFLICT (key) DO UPDATE SET
-      version = graph_once.version_after(c.version, true,
-        excluded.version - graph_once.version_after(0, true, 0)),
+      version = graph_once.version_after(c.version, existed,
+        excluded.version - graph_once.version_after(0, existed, 0)),
       expires_at = CASE WHEN c.source_position IS NULL THEN expiry END, is_stub = false
     RETURNING c.key, c.version
   ), listed AS (

@@ -115,7 +115,7 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.message_size(
   payload text, metadata text, change graph_once.change_heading)
 RETURNS integer LANGUAGE sql IMMUTABLE AS $$
-  SELECT coalesce(octet_length(payload), change.size) + coalesce(octet_length(metadata), 0)
+  SELECT coalesce(octet_length(payload), change.size, 0) + coalesce(octet_length(metadata), 0)
 $$;
 
 -- What is next for each leased cursor: one dead letter that is due, or else messages.
@@ -183,6 +183,9 @@ BEGIN
     AND (position < at OR letter_id IS NOT NULL)
   FOR NO KEY UPDATE;
   IF NOT FOUND THEN RETURN false; END IF;
+  -- An erasure may have withdrawn the message since it was read. The next read passes over it.
+  PERFORM FROM graph_once.messages m WHERE m.key = message AND num_nonnulls(m.payload, m.before, m.after) = 0;
+  IF FOUND THEN RETURN false; END IF;
 
   IF outcome = 'handled' THEN
     DELETE FROM graph_once.dead_letters WHERE letter = letter_id;

@@ -37,8 +37,13 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.key_values(key text) RETURNS jsonb
 LANGUAGE sql STABLE AS $$ SELECT ('[' || key || ']')::jsonb $$;
 
+-- The other way round.
+CREATE OR REPLACE FUNCTION graph_once.key_from_values(parts jsonb) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT coalesce(string_agg(part::text, ','), '') FROM jsonb_array_elements(parts) part
+$$;
+
 CREATE OR REPLACE FUNCTION graph_once.key_properties(key_names text[], key text) RETURNS jsonb
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
   parts jsonb := graph_once.key_values(key);
   properties jsonb := '{}';
@@ -47,4 +52,30 @@ BEGIN
     properties := properties || jsonb_build_object(key_names[n], parts -> (n - 1));
   END LOOP;
   RETURN properties;
+END $$;
+
+-- Of some properties, those that make their key. Null unless that is usable.
+CREATE OR REPLACE FUNCTION graph_once.key_only(properties ag_catalog.agtype, key_names text[])
+RETURNS ag_catalog.agtype LANGUAGE sql STABLE AS $$
+  SELECT graph_once.to_agtype(graph_once.key_properties(key_names, graph_once.key_text(properties, key_names))::text)
+$$;
+
+-- Whether an undirected edge is stored from `a`: by label name, then integers by size before strings by
+-- their bytes.
+CREATE OR REPLACE FUNCTION graph_once.is_lower(a_label text, a_key text, b_label text, b_key text)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  a jsonb;
+  b jsonb;
+BEGIN
+  IF a_label <> b_label THEN RETURN convert_to(a_label, 'UTF8') < convert_to(b_label, 'UTF8'); END IF;
+  FOR n IN 0 .. jsonb_array_length(graph_once.key_values(a_key)) - 1 LOOP
+    a := graph_once.key_values(a_key) -> n;
+    b := graph_once.key_values(b_key) -> n;
+    CONTINUE WHEN a = b;
+    RETURN CASE WHEN jsonb_typeof(a) <> jsonb_typeof(b) THEN jsonb_typeof(a) = 'number'
+      WHEN jsonb_typeof(a) = 'number' THEN a < b
+      ELSE convert_to(a #>> '{}', 'UTF8') < convert_to(b #>> '{}', 'UTF8') END;
+  END LOOP;
+  RETURN true;
 END $$;

@@ -31,3 +31,24 @@ BEGIN
     JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = l.name::name
     WHERE l.id = label_id);
 END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.declaration(label_id integer) RETURNS graph_once.labels
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+  RETURN (SELECT l FROM graph_once.labels l WHERE l.id = label_id);
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.graph_of(label_id integer) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT g.name FROM graph_once.labels l JOIN graph_once.graphs g ON g.id = l.graph WHERE l.id = label_id
+$$;
+
+-- That of the label which an entity's id belongs to. Null if it is not declared.
+CREATE OR REPLACE FUNCTION graph_once.declaration_by_id(graph_id uuid, entity ag_catalog.graphid)
+RETURNS graph_once.labels LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+  RETURN (
+    SELECT l FROM graph_once.labels l JOIN graph_once.graphs g ON g.id = l.graph
+    WHERE g.id = graph_id AND l.age_id = graph_once.to_bigint(entity) >> 48
+      AND graph_once.is_alive(g.name, l.id) LIMIT 1);
+END $$;

@@ -18,6 +18,9 @@ BEGIN
     ORDER BY expires_at LIMIT batch FOR UPDATE SKIP LOCKED);
   DELETE FROM graph_once.receipts WHERE key = ANY (keys);
   GET DIAGNOSTICS receipts = ROW_COUNT;
+
+  DELETE FROM graph_once.snapshots WHERE id = ANY (ARRAY(
+    SELECT id FROM graph_once.snapshots WHERE expires_at < now() FOR UPDATE SKIP LOCKED));
 END $$;
 
 -- Removes what dropped labels left among one page of claims. `last` is null after the last page.
@@ -37,6 +40,7 @@ BEGIN
   DELETE FROM graph_once.receipts WHERE key = ANY (keys);
   GET DIAGNOSTICS receipts = ROW_COUNT;
   IF last IS NULL THEN
+    DELETE FROM graph_once.former_ids WHERE label = ANY (dropped);
     DELETE FROM graph_once.labels WHERE id = ANY (dropped);
     DELETE FROM graph_once.graphs WHERE id NOT IN (SELECT id FROM graph_once.live_graphs);
   END IF;

@@ -3,10 +3,21 @@
 CREATE OR REPLACE FUNCTION graph_once.reads_committed() RETURNS boolean
 LANGUAGE sql STABLE AS $$ SELECT starts_with(current_setting('transaction_isolation'), 'read ') $$;
 
+-- Those under which two entities can clash though their keys and ids differ.
+CREATE OR REPLACE FUNCTION graph_once.unique_indexes(label_table regclass) RETURNS TABLE (index name)
+LANGUAGE sql STABLE AS $$
+  SELECT name FROM (
+    SELECT (SELECT relname FROM pg_catalog.pg_class WHERE oid = x.indexrelid) AS name FROM pg_catalog.pg_index x
+    WHERE x.indrelid = label_table AND (x.indisunique OR x.indisexclusion)
+      AND x.indkey[0] <> 1) listed  -- not on `id`
+  WHERE name NOT LIKE 'graph_once:%' OR name LIKE 'graph_once:%:unique:%'
+$$;
+
 -- One of:
 --   'ordered'     the order of writes to different entities matters: it has a trigger, a rule, a unique or
 --                 exclusion constraint of the owner's, or a foreign key within the graph;
 --   'customized'  it has something else that Cypher's writes pass over or trip on;
+--   'unique'      it has none of that, and unique keys that were declared;
 --   'plain'       Cypher writes to it just as SQL does.
 -- Volatile, so that at READ COMMITTED it sees what was committed while its caller waited.
 CREATE OR REPLACE FUNCTION graph_once.kind_of(label_table regclass) RETURNS graph_once.table_kind
@@ -18,10 +29,7 @@ BEGIN
         SELECT FROM pg_trigger t
         WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND t.tgenabled <> 'D'
           AND t.tgname <> '_age_cache_invalidate')
-        OR EXISTS (
-          SELECT FROM pg_index x
-          WHERE x.indrelid = c.oid AND (x.indisunique OR x.indisexclusion) AND x.indkey[0] <> 1  -- not on `id`
-            AND (SELECT relname FROM pg_class WHERE oid = x.indexrelid) NOT LIKE 'graph_once:%')
+        OR EXISTS (SELECT FROM graph_once.unique_indexes(c.oid) WHERE index NOT LIKE 'graph_once:%')
         OR EXISTS (
           SELECT FROM pg_trigger t
           WHERE t.tgrelid = c.oid AND (SELECT relnamespace FROM pg_class
@@ -42,6 +50,7 @@ BEGIN
           WHERE p.tablename = c.relname
             AND p.schemaname = (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace)))
       THEN 'customized'
+      WHEN EXISTS (SELECT FROM graph_once.unique_indexes(c.oid)) THEN 'unique'
       ELSE 'plain' END
     FROM pg_class c WHERE c.oid = label_table);
 END $$;
@@ -52,6 +61,12 @@ CREATE OR REPLACE FUNCTION graph_once.planned_kind_of(label_table regclass) RETU
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
   RETURN graph_once.kind_of(label_table);
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.has_unique_index(label_table regclass) RETURNS boolean
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM graph_once.unique_indexes(label_table));
 END $$;
 
 -- Whether a write to it can lead to others: by a trigger, a rule, or a foreign key and the triggers
@@ -105,14 +120,17 @@ CREATE OR REPLACE FUNCTION graph_once.needs_call_order(graph_name text, labels i
 RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
-  label integer;
-  kind graph_once.table_kind;
+  label_id integer;
+  label graph_once.label;
+  needs_order boolean;
 BEGIN
-  FOREACH label IN ARRAY labels LOOP
-    kind := (graph_once.open_label(graph_name, label, will_write => true)).table_kind;
-    EXIT WHEN kind = 'ordered';
+  FOREACH label_id IN ARRAY labels LOOP
+    label := graph_once.open_label(graph_name, label_id, will_write => true);
+    needs_order := label.table_kind = 'ordered'
+      OR (label.table_kind <> 'plain' AND graph_once.has_unique_index(label.home));
+    EXIT WHEN needs_order;
   END LOOP;
-  RETURN NOT set_config('graph_once.may_regroup', (kind <> 'ordered')::text, true)::boolean;
+  RETURN NOT set_config('graph_once.may_regroup', (NOT needs_order)::text, true)::boolean;
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.may_regroup() RETURNS boolean

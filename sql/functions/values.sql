@@ -16,6 +16,14 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT int8in(ag_catalog.graphid_out(id)) $$;
 CREATE OR REPLACE FUNCTION graph_once.to_graphid(id bigint) RETURNS ag_catalog.graphid
 LANGUAGE sql IMMUTABLE AS $$ SELECT ag_catalog.graphid_in(int8out(id)) $$;
 
+CREATE OR REPLACE FUNCTION graph_once.is_integer(number numeric) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT scale(number) = 0 AND number BETWEEN -9223372036854775808 AND 9223372036854775807
+$$;
+
+-- All the properties of several maps. Where they differ, the later one wins.
+CREATE OR REPLACE AGGREGATE graph_once.merged(ag_catalog.agtype) (SFUNC = ag_catalog.agtype_concat,
+  STYPE = ag_catalog.agtype);
+
 -- Compares bytes, since agtype's equality says 1 = 1.0.
 CREATE OR REPLACE FUNCTION graph_once.is_same(a ag_catalog.agtype, b ag_catalog.agtype) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT record_image_eq(ROW(a), ROW(b)) $$;

@@ -19,6 +19,10 @@ CREATE OR REPLACE FUNCTION graph_once.limit_wait(wait_ms integer) RETURNS text L
       THEN graph_once.millis_to_statement_timeout() END)::text, true)
 $$;
 
+-- That bound, for a write within a write.
+CREATE OR REPLACE FUNCTION graph_once.present_wait_ms() RETURNS integer
+LANGUAGE sql STABLE AS $$ SELECT graph_once.millis(current_setting('lock_timeout')::interval)::integer $$;
+
 -- A time as a number that fits an advisory lock: milliseconds, which start again every twelve days.
 CREATE OR REPLACE FUNCTION graph_once.queue_time(at timestamptz) RETURNS integer
 LANGUAGE sql STABLE AS $$ SELECT ((extract(epoch FROM at) * 1000)::bigint & (1 << 30) - 1)::integer $$;

@@ -1,7 +1,7 @@
 -- The types that the write path hands from step to step, and typed columns for receipts and change events.
 
 -- A label, as its own function `open` describes it.
-CREATE TYPE graph_once.table_kind AS ENUM ('plain', 'customized', 'ordered');
+CREATE TYPE graph_once.table_kind AS ENUM ('plain', 'unique', 'customized', 'ordered');
 CREATE TYPE graph_once.label AS (
   id integer,
   graph text,
@@ -43,13 +43,26 @@ CREATE TYPE graph_once.planned_write AS (
   fingerprint uuid,
   removals ag_catalog.agtype,  -- the names that were set to null
   creation_props ag_catalog.agtype,  -- what a new entity gets, where that is not `props`
+  adjustments ag_catalog.agtype,  -- a list of [option, property, value], such as ["add", "weight", 1]
   replace boolean,
   first_write_wins boolean,
   create_endpoints boolean,
   is_stub boolean,
+  erases boolean,
   expect_version bigint,
   source_position bigint
 );
+
+-- The upserts of `set_edges`, as a statement has them. Its lists are null if there is no edge.
+CREATE TYPE graph_once.edge_set AS (
+  label integer,
+  keys graph_once.key[],
+  endpoints graph_once.key[],
+  writes graph_once.planned_write[]
+);
+
+-- Numbers come first, each before those that can hold it.
+CREATE TYPE graph_once.value_kind AS ENUM ('integer', 'float', 'numeric', 'string', 'list', 'other');
 
 -- A lone upsert with no options, and all that the shortcut needs for it.
 CREATE TYPE graph_once.lone_merge AS (
@@ -98,9 +111,10 @@ CREATE TYPE graph_once.read_entity AS (
 CREATE TYPE graph_once.id_column AS ENUM ('id', 'start_id', 'end_id');
 
 CREATE TYPE graph_once.outcome AS ENUM (
-  'created', 'updated', 'unchanged', 'stale', 'deleted', 'absent');
+  'created', 'updated', 'unchanged', 'stale', 'deleted', 'absent', 'merged', 'erased');
 CREATE TYPE graph_once.refusal AS ENUM (
-  'key_reused', 'version_conflict', 'missing_start', 'missing_end', 'duplicate_key', 'isolation');
+  'key_reused', 'version_conflict', 'missing_start', 'missing_end', 'duplicate_key', 'isolation',
+  'wrong_type', 'overflow', 'not_unique');
 
 -- What became of a write. It has an outcome or a refusal, or it is postponed.
 CREATE TYPE graph_once.answer AS (
@@ -113,7 +127,9 @@ CREATE TYPE graph_once.answer AS (
   start_id bigint,
   end_id bigint,
   version bigint,
-  properties ag_catalog.agtype  -- null where there are none, or exactly the props that were sent
+  properties ag_catalog.agtype,  -- null where there are none, or exactly the props that were sent
+  subject text,  -- the property, unique key or index that a refusal is about
+  edge integer  -- the place of the refused edge in an edge set
 );
 
 -- The `write`th write of a statement changes its entity's properties.
@@ -136,12 +152,16 @@ CREATE TYPE graph_once.named_key AS (
   endpoints graph_once.key[],  -- an edge's start and end
   key_names text[]
 );
+CREATE TYPE graph_once.action AS ENUM ('upsert', 'delete', 'erase', 'merge', 'set_edges');
 CREATE TYPE graph_once.checked_write AS (
+  action graph_once.action,
   key graph_once.key,
   start_key graph_once.key,
   end_key graph_once.key,
   write graph_once.planned_write,
-  sent jsonb  -- its props as the caller gave them, without nulls
+  sent jsonb,  -- its props as the caller gave them, without nulls
+  into_key graph_once.key,  -- of a merge
+  edge_set graph_once.edge_set
 );
 CREATE TYPE graph_once.written AS (id bigint, outcome text, version bigint, replayed boolean,
   properties jsonb);
@@ -175,7 +195,8 @@ CREATE TYPE graph_once.named_entity AS (
   label text,
   id bigint,
   key_names text[],
-  key jsonb  -- a list, in the order of the names
+  key jsonb,  -- a list, in the order of the names
+  is_erased boolean  -- so `key` holds stand-ins
 );
 CREATE TYPE graph_once.change_heading AS (
   entity graph_once.named_entity,

@@ -11,7 +11,7 @@ use crate::error::{Cause, Error, Result};
 use crate::schema::declared::Declared;
 use crate::schema::index::Index;
 use crate::schema::table::{LabelTable, qualify};
-use crate::schema::{self, Survey, rebuild};
+use crate::schema::{self, Survey, rebuild, unique};
 use crate::value::name::{self, quote_literal};
 use crate::value::{Label, Shape};
 
@@ -41,6 +41,8 @@ pub struct LabelStatus {
     pub is_undirected: bool,
     /// Its declared key properties.
     pub key: Vec<String>,
+    /// The properties of each of its further [unique keys](crate::Declare::unique).
+    pub unique_keys: Vec<Vec<String>>,
     /// How far it is guarded.
     pub guard: Guard,
     /// Whether its writes publish change events.
@@ -53,6 +55,7 @@ pub(super) struct CatalogTable {
     pub graph: String,
     pub name: String,
     pub declared: Option<Declared>,
+    unique_keys: Vec<Vec<String>>,
     pub lacks_trigger: bool,
     /// One of the two tables that a graph's labels inherit from.
     is_parent: bool,
@@ -77,6 +80,7 @@ impl Catalog {
                 graph: row.try_get("graph")?,
                 name: row.try_get("label")?,
                 declared: None,
+                unique_keys: Vec::new(),
                 lacks_trigger: row.try_get("lacks_trigger")?,
                 is_parent: row.try_get("is_parent")?,
                 is_edge: row.try_get("is_edge")?,
@@ -140,6 +144,7 @@ async fn add_declarations(session: &mut Session<'_>, tables: &mut [CatalogTable]
     let Some(graph) = schema::find_graph(session, &tables[0].graph).await? else { return Ok(()) };
     for declared in Declared::list(session, &graph, None).await? {
         if let Some(table) = tables.iter_mut().find(|table| table.name == *declared.label.name) {
+            table.unique_keys = unique::list(session, &declared.label).await?;
             table.declared = Some(declared);
         }
     }
@@ -159,6 +164,7 @@ impl CatalogTable {
             is_edge: self.is_edge,
             is_undirected: declared.is_some_and(|it| it.label.shape == Shape::UndirectedEdge),
             key: declared.map_or_default(|it| it.label.key_names.clone()),
+            unique_keys: self.unique_keys.clone(),
             guard: match declared {
                 None => Guard::Undeclared,
                 Some(Declared { is_adopting: true, .. }) => Guard::Adopting,

@@ -6,6 +6,7 @@ mod adopt;
 mod catalog;
 mod dangling;
 mod doctor;
+mod dropping;
 mod duplicates;
 mod finding;
 mod grant;
@@ -16,16 +17,19 @@ mod repaired;
 mod rows;
 mod scan;
 mod status;
+mod traces;
 
 use std::sync::Arc;
 
 pub use adopt::Adopted;
 pub use catalog::{Guard, LabelStatus};
 pub use doctor::Diagnosis;
+pub use dropping::DropPlan;
 pub use finding::{Fault, Finding};
 pub use grant::{Access, Granted};
 pub use repaired::Repaired;
 pub use status::Status;
+pub use traces::Traces;
 
 use crate::database::Database;
 use crate::db::Db;

@@ -81,8 +81,10 @@ async fn apply(
         .bind(Type::INT4, wait_millis(context.settings.time_limit + context.settings.lease));
     tx.call(&bound).await.map_err(ours)?;
 
-    let handled = job.attempt("batch", batch, async { handler(&mut tx, batch).await }).await;
-    if let Err((mut failure, took)) = handled {
+    let due: Vec<_> = batch.iter().filter(|message| !message.is_withdrawn()).cloned().collect();
+    if !due.is_empty()
+        && let Err((mut failure, took)) = job.attempt("batch", &due, async { handler(&mut tx, &due).await }).await
+    {
         // The handler may have wrapped the transaction's error in one that says less.
         if let (Advice::Retry, Some(cause)) = (failure.advice, tx.failure()) {
             failure.advice = Failure::from(cause.clone()).advice;

@@ -33,6 +33,7 @@ pub(super) async fn work(mut job: Job, handler: WorkerHandler, page: Page) -> Re
         }
         let mut progress = page.progress_of(message);
         let result = match &handler {
+            _ if message.is_withdrawn() => Ok(()),
             WorkerHandler::Steps(handler) => run_steps(&mut job, handler, lease, message, &mut progress).await,
             WorkerHandler::Messages(handler) => {
                 let handle = async { handler(message.clone()).await };

@@ -20,6 +20,8 @@ pub(crate) enum Risk {
     None,
     /// Wait for locks, for this long in all.
     Waiting(Duration),
+    /// Run for longer than the reply timeout. The server bounds each of their waits.
+    Lengthy,
     /// Crash the server, as some Cypher does.
     Crashing,
 }
@@ -90,6 +92,7 @@ impl<'a> Transaction<'a> {
         let replies = match risk {
             Risk::None => self.session.run(&all).await?,
             Risk::Waiting(wait) => self.session.run_within(&engine.db, &all, wait).await?,
+            Risk::Lengthy => self.session.run_patiently(&all, Duration::MAX).await?,
             Risk::Crashing => self.session.run_risky(&all).await?,
         };
         Ok(replies.into_iter().skip(usize::from(before.is_some())).take(steps.len()).collect())

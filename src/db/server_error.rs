@@ -44,7 +44,13 @@ impl<'a> From<&'a DbError> for ServerError<'a> {
 impl ServerError<'_> {
     /// Whether a guarded write was running. A trigger that it fired counts.
     pub fn is_in_our_write(&self) -> bool {
-        self.context.contains("run_steps(") || self.context.contains(":shortcut\"(")
+        self.context.contains("run_steps(")
+            || self.context.contains(":shortcut\"(")
+            || self.context.contains("write_compound(")
+    }
+
+    pub fn is_in_snapshot(&self) -> bool {
+        self.context.contains("lock_snapshot(") || self.context.contains("remove_unmentioned(")
     }
 
     /// Whether the innermost function was ours, and not a trigger's.

@@ -149,7 +149,7 @@ impl<'a> Session<'a> {
     }
 
     /// Like `run`, for statements that may wait `longer` than the reply timeout allows for.
-    pub(super) async fn run_patiently(&mut self, steps: &[Step<'_>], longer: Duration) -> Result<Vec<Rows>> {
+    pub async fn run_patiently(&mut self, steps: &[Step<'_>], longer: Duration) -> Result<Vec<Rows>> {
         let usual = self.reply_timeout;
         self.reply_timeout = usual.saturating_add(longer);
         let replies = self.run(steps).await;

@@ -20,6 +20,8 @@ fn meaning(error: &ServerError<'_>) -> (Cause, ErrorKind, &'static str) {
         "GO002" => (ConnectionLost, Connection, "the host is of the wrong kind"),
         "GO003" => (MayNotShare, Server, REFUSED),
         "GO101" if error.is_in_our_write() => (Duplicate, KeyReused, "a repeat cannot be replayed"),
+        "GO104" if error.is_in_snapshot() => (Rejected, DuplicateKey, "a snapshot cannot remove a duplicated key; run `repair`"),
+        "GO100" | "GO107" if error.is_in_snapshot() => (Rejected, InvalidInput, "the snapshot cannot go on"),
         // From the SQL calls, which a trigger or the caller's own statement may make.
         "GO105" => (Misconfigured, Setup, "an SQL call names a graph or a label that is not declared"),
 

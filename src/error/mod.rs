@@ -25,6 +25,8 @@ pub enum ErrorKind {
     VersionConflict,
     /// The key names several entities of a label that is being adopted. Nothing was written.
     DuplicateKey,
+    /// Another entity has the same value under a unique key, or under a unique index of yours. Nothing was written.
+    NotUnique,
     /// The wait for a claim or a connection ran out.
     Busy,
     /// The transaction lost to another: a deadlock, a stale snapshot or a racing `CREATE`.
@@ -52,6 +54,7 @@ impl ErrorKind {
             Self::MissingEndpoint => "missing_endpoint",
             Self::VersionConflict => "version_conflict",
             Self::DuplicateKey => "duplicate_key",
+            Self::NotUnique => "not_unique",
             Self::Busy => "busy",
             Self::Conflict => "conflict",
             Self::Connection => "connection",

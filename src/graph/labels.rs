@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::Graph;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::schema::{self, Declaration};
-use crate::value::{EdgeLabel, Label, Shape, VertexLabel};
+use crate::value::{AnyLabel, EdgeLabel, Label, Shape, VertexLabel};
 
 /// A label's declaration. Await it to get the label.
 ///
@@ -52,8 +52,36 @@ impl Graph {
         self.declare(name, Shape::Edge, Vec::new())
     }
 
+    /// The label that is declared under this name, whatever its key. It is an error if there is none.
+    ///
+    /// ```
+    /// # async fn example(graph: graph_once::Graph) -> graph_once::Result<()> {
+    /// let people: graph_once::VertexLabel = graph.label("Person").await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn label<L: AnyLabel>(&self, name: &str) -> Result<L> {
+        let (operation, engine) = (self.operation("label"), self.engine());
+        operation.record("label", name);
+        let find = async {
+            let label = schema::open_label(&engine.db, engine.server, &self.id, name).await?;
+            if label.shape.is_edge() != L::IS_EDGE {
+                let shape = label.shape.as_str();
+                return Err(Error::setup(format!("{name} is declared as {shape}: ask for that kind of label")));
+            }
+            Ok(L::new(label))
+        };
+        operation.run(find).await
+    }
+
     fn declare<L>(&self, name: &str, shape: Shape, key_names: Vec<String>) -> Declare<L> {
-        let wanted = Declaration { name: name.into(), shape, key_names, has_match_index: false, change_events: None };
+        let wanted = Declaration {
+            name: name.into(),
+            shape,
+            key_names,
+            unique_keys: Vec::new(),
+            has_match_index: false,
+            change_events: None,
+        };
         Declare { graph: self.clone(), wanted, label: PhantomData }
     }
 }
@@ -76,6 +104,26 @@ impl<L> Declare<L> {
         let (operation, engine) = (graph.operation(operation), graph.engine());
         operation.record("label", &*wanted.name);
         operation.run(schema::declare(&engine.db, engine.server, &graph.id, &wanted)).await
+    }
+}
+
+impl Declare<VertexLabel> {
+    /// Adds a further key, which no two vertices may share. One that lacks any of these properties is free of it.
+    ///
+    /// A write that clashes is [`NotUnique`](crate::ErrorKind::NotUnique), and [`Graph::vertex_by`] reads by it.
+    /// Without this call the label's unique keys stay as they are.
+    ///
+    /// ```
+    /// # async fn example(graph: graph_once::Graph) -> graph_once::Result<()> {
+    /// let people = graph.vertex_label("Person", ["id"]).unique(["email"]).await?;
+    /// let ada = graph.vertex_by(&people, serde_json::json!({"email": "ada@example.org"})).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn unique(mut self, properties: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut names = names(properties);
+        names.sort();
+        self.wanted.unique_keys.push(names);
+        self
     }
 }
 

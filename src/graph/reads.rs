@@ -1,11 +1,13 @@
 //! The reads of `GraphTx` and `Graph`.
 
-use super::{Graph, GraphTx};
+use serde::Serialize;
+
+use super::{Graph, GraphTx, query};
 use crate::database::Risk;
-use crate::db::{Call, Step};
 use crate::error::Result;
-use crate::value::{EdgeKey, EdgeLabel, GraphId, Identity, Key, VertexKey};
-use crate::write::{Adjacent, Direction, Lookup, Stored, adjacent_call, read_adjacent};
+use crate::log::Entity;
+use crate::value::{AnyLabel, EdgeKey, EdgeLabel, Key, VertexKey, VertexLabel};
+use crate::write::{Adjacent, Lookup, Reach, Stored};
 
 impl GraphTx<'_> {
     /// The vertex with this key, if it exists.
@@ -28,20 +30,57 @@ impl GraphTx<'_> {
         self.look_up("edges", Lookup::new(&self.graph.id, keys)).await
     }
 
-    /// The vertex's edges under `label`, oldest first, each with the vertex at its other end.
+    /// The vertex that has these props, which are those of a [unique key](crate::Declare::unique).
+    pub async fn vertex_by(&mut self, label: &VertexLabel, props: impl Serialize) -> Result<Option<Stored>> {
+        self.ask("vertex_by", query::vertex_by(&self.graph.id, label, &props)).await
+    }
+
+    /// The edges of one vertex or of several, each with the vertex at its other end.
+    ///
+    /// `labels` is one or several, or none for every declared one. The edges come in the order of the vertices,
+    /// and under one label oldest first.
+    ///
+    /// ```
+    /// # use graph_once::*;
+    /// # async fn example(tx: &mut GraphTx<'_>, ada: VertexKey, bob: VertexKey, knows: EdgeLabel) -> Result<()> {
+    /// let friends = tx.edges_of(&ada, &knows, Direction::Outgoing).await?;
+    /// let around = tx.edges_of(&[ada, bob], &[], Direction::Both.limit(50).neighbor_keys_only()).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn edges_of(
         &mut self,
-        vertex: &VertexKey,
-        label: &EdgeLabel,
-        direction: Direction,
+        vertices: &(impl AsRef<[VertexKey]> + ?Sized),
+        labels: &(impl AsRef<[EdgeLabel]> + ?Sized),
+        reach: impl Into<Reach>,
     ) -> Result<Vec<Adjacent>> {
-        let operation = self.graph.operation("edges_of");
-        operation.record("label", label.name());
-        let read = async {
-            let (vertex, call) = plan_edges_of(&self.graph.id, vertex, label, direction)?;
-            read_adjacent(vertex, &label.0, &self.call(&call).await?)
-        };
-        operation.run(read).await
+        self.ask("edges_of", query::edges_of(&self.graph.id, vertices.as_ref(), labels.as_ref(), reach.into())).await
+    }
+
+    /// A page of the label's entities, in the order of their ids. Only the page after the last is empty.
+    ///
+    /// ```
+    /// # use graph_once::*;
+    /// # async fn example(tx: &mut GraphTx<'_>, people: VertexLabel) -> Result<()> {
+    /// let mut page = tx.scan(&people, None, 1000).await?;
+    /// while let Some(last) = page.last() {
+    ///     page = tx.scan(&people, Some(last.id), 1000).await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn scan(&mut self, label: &impl AnyLabel, after: Option<i64>, page_size: usize) -> Result<Vec<Stored>> {
+        self.ask("scan", query::scan(&self.graph.id, label.declared(), after, page_size)).await
+    }
+
+    /// How many entities the label has. It reads them all.
+    pub async fn count(&mut self, label: &impl AnyLabel) -> Result<u64> {
+        self.ask("count", query::count(&self.graph.id, label.declared())).await
+    }
+
+    /// The key of this graph's copy of a vertex that a change event calls [erased](Entity::is_erased).
+    ///
+    /// The event has only a digest of the key, so this reads the whole label.
+    pub async fn find_erased(&mut self, label: &VertexLabel, erased: &Entity) -> Result<Option<VertexKey>> {
+        self.ask("find_erased", query::find_erased(&self.graph.id, label, erased)).await
     }
 
     /// Holds the keys until the transaction ends, and returns what each holds now.
@@ -102,15 +141,34 @@ impl Graph {
         self.look_up("edges", Lookup::new(&self.id, keys)).await
     }
 
-    /// The vertex's edges under `label`, oldest first, each with the vertex at its other end.
-    pub async fn edges_of(&self, vertex: &VertexKey, label: &EdgeLabel, direction: Direction) -> Result<Vec<Adjacent>> {
-        let operation = self.operation("edges_of");
-        operation.record("label", label.name());
-        let read = async {
-            let (vertex, call) = plan_edges_of(&self.id, vertex, label, direction)?;
-            read_adjacent(vertex, &label.0, &self.engine().read(&[Step::Call(&call)]).await?.pop().unwrap_or_default())
-        };
-        operation.run(read).await
+    /// [`GraphTx::vertex_by`], outside any transaction.
+    pub async fn vertex_by(&self, label: &VertexLabel, props: impl Serialize) -> Result<Option<Stored>> {
+        self.ask("vertex_by", query::vertex_by(&self.id, label, &props)).await
+    }
+
+    /// [`GraphTx::edges_of`], outside any transaction.
+    pub async fn edges_of(
+        &self,
+        vertices: &(impl AsRef<[VertexKey]> + ?Sized),
+        labels: &(impl AsRef<[EdgeLabel]> + ?Sized),
+        reach: impl Into<Reach>,
+    ) -> Result<Vec<Adjacent>> {
+        self.ask("edges_of", query::edges_of(&self.id, vertices.as_ref(), labels.as_ref(), reach.into())).await
+    }
+
+    /// [`GraphTx::scan`], outside any transaction.
+    pub async fn scan(&self, label: &impl AnyLabel, after: Option<i64>, page_size: usize) -> Result<Vec<Stored>> {
+        self.ask("scan", query::scan(&self.id, label.declared(), after, page_size)).await
+    }
+
+    /// [`GraphTx::count`], outside any transaction.
+    pub async fn count(&self, label: &impl AnyLabel) -> Result<u64> {
+        self.ask("count", query::count(&self.id, label.declared())).await
+    }
+
+    /// [`GraphTx::find_erased`], outside any transaction.
+    pub async fn find_erased(&self, label: &VertexLabel, erased: &Entity) -> Result<Option<VertexKey>> {
+        self.ask("find_erased", query::find_erased(&self.id, label, erased)).await
     }
 
     async fn look_up(&self, name: &'static str, lookup: Result<Lookup>) -> Result<Vec<Option<Stored>>> {
@@ -123,15 +181,4 @@ impl Graph {
         };
         operation.run(read).await
     }
-}
-
-fn plan_edges_of<'k>(
-    graph: &GraphId,
-    vertex: &'k VertexKey,
-    label: &EdgeLabel,
-    direction: Direction,
-) -> Result<(&'k Identity, Call)> {
-    let vertex = vertex.identity_in(graph)?;
-    label.0.check_graph(graph)?;
-    Ok((vertex, adjacent_call(vertex, &label.0, direction)))
 }

@@ -148,6 +148,12 @@ impl<'a> GraphTx<'a> {
         self.repeat.add_other(self.once_depth > 0);
     }
 
+    /// Notes a statement that may delete entities, and that only replays if it is run again.
+    pub(super) fn note_repeatable_delete(&mut self) {
+        self.has_written = true;
+        self.repeat.add_delete();
+    }
+
     /// Replays alone need no refresh, which would cost every connection its cached paths.
     pub(super) fn note_writes(&mut self, writes: &[&Write], are_all_replays: bool) {
         self.has_written |= !are_all_replays;

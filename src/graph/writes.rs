@@ -1,11 +1,13 @@
 //! The single guarded writes of `GraphTx` and `Graph`.
 
+use std::borrow::Borrow;
+
 use serde::Serialize;
 
 use super::{Graph, GraphTx};
 use crate::error::{Error, Result};
 use crate::telemetry::{Operation, count};
-use crate::value::{EdgeKey, VertexKey};
+use crate::value::{EdgeKey, EdgeLabel, VertexKey};
 use crate::write::{Keep, Target, Write, Written};
 
 impl GraphTx<'_> {
@@ -66,6 +68,68 @@ impl GraphTx<'_> {
         self.write_one("delete_edge_once", Write::delete(key.into(), Keep::Receipt)).await
     }
 
+    /// Deletes the vertex and its edges, and removes their values from receipts, events, dead letters and repairs.
+    ///
+    /// It does the second also where the vertex was deleted before. A repeat of an earlier `_once` write then
+    /// writes nothing, and has the outcome `Erased`.
+    pub async fn erase_vertex(&mut self, key: impl Into<Target<VertexKey>>) -> Result<Written> {
+        self.write_one("erase_vertex", Write::erase(key.into(), Keep::Nothing)).await
+    }
+
+    /// Like [`erase_vertex`](Self::erase_vertex), once per key and request id. It needs `key.request(id)`.
+    pub async fn erase_vertex_once(&mut self, key: impl Into<Target<VertexKey>>) -> Result<Written> {
+        self.write_one("erase_vertex_once", Write::erase(key.into(), Keep::Receipt)).await
+    }
+
+    /// Moves the edges and properties of `from` to `into`, and removes `from`. It answers with `into`.
+    ///
+    /// `into` wins where both have a property, and so does its edge where two become one. If `into` is absent,
+    /// `from` takes its key and keeps its own id. If `from` is absent, the outcome is `Absent`.
+    pub async fn merge_vertices(&mut self, from: impl Into<Target<VertexKey>>, into: &VertexKey) -> Result<Written> {
+        self.write_one("merge_vertices", Write::merge(from.into(), into, Keep::Nothing)).await
+    }
+
+    /// Like [`merge_vertices`](Self::merge_vertices), once per key and request id. It needs `key.request(id)`.
+    pub async fn merge_vertices_once(
+        &mut self,
+        from: impl Into<Target<VertexKey>>,
+        into: &VertexKey,
+    ) -> Result<Written> {
+        self.write_one("merge_vertices_once", Write::merge(from.into(), into, Keep::Receipt)).await
+    }
+
+    /// Makes these the vertex's only outgoing edges of `label`, each given by its end and its props.
+    ///
+    /// Each is an upsert, whose props hold the label's key properties if it has any. The answer has the vertex's id
+    /// and version, and is `Updated` if any edge changed.
+    ///
+    /// ```
+    /// # use graph_once::*;
+    /// # use serde_json::json;
+    /// # async fn example(tx: &mut GraphTx<'_>, host: VertexKey, team: VertexKey, owned_by: EdgeLabel) -> Result<()> {
+    /// tx.set_edges(&host, &owned_by, [(&team, json!({"since": 2024}))]).await?;
+    /// tx.set_edges(&host, &owned_by, Vec::<(VertexKey, Properties)>::new()).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn set_edges(
+        &mut self,
+        vertex: impl Into<Target<VertexKey>>,
+        label: &EdgeLabel,
+        edges: impl IntoIterator<Item = (impl Borrow<VertexKey>, impl Serialize)>,
+    ) -> impl Future<Output = Result<Written>> {
+        self.write_one("set_edges", Write::set_edges(vertex.into(), label, edges, Keep::Nothing))
+    }
+
+    /// Like [`set_edges`](Self::set_edges), once per key and request id. It needs `key.request(id)`.
+    pub fn set_edges_once(
+        &mut self,
+        vertex: impl Into<Target<VertexKey>>,
+        label: &EdgeLabel,
+        edges: impl IntoIterator<Item = (impl Borrow<VertexKey>, impl Serialize)>,
+    ) -> impl Future<Output = Result<Written>> {
+        self.write_one("set_edges_once", Write::set_edges(vertex.into(), label, edges, Keep::Receipt))
+    }
+
     async fn write_one(&mut self, name: &'static str, write: Result<Write>) -> Result<Written> {
         let operation = self.graph.operation(name);
         let send = async {
@@ -123,6 +187,46 @@ impl Graph {
     /// [`GraphTx::delete_edge_once`], committed by itself.
     pub async fn delete_edge_once(&self, key: impl Into<Target<EdgeKey>>) -> Result<Written> {
         self.write_one("delete_edge_once", Write::delete(key.into(), Keep::Receipt)).await
+    }
+
+    /// [`GraphTx::erase_vertex`], committed by itself.
+    pub async fn erase_vertex(&self, key: impl Into<Target<VertexKey>>) -> Result<Written> {
+        self.write_one("erase_vertex", Write::erase(key.into(), Keep::Nothing)).await
+    }
+
+    /// [`GraphTx::erase_vertex_once`], committed by itself.
+    pub async fn erase_vertex_once(&self, key: impl Into<Target<VertexKey>>) -> Result<Written> {
+        self.write_one("erase_vertex_once", Write::erase(key.into(), Keep::Receipt)).await
+    }
+
+    /// [`GraphTx::merge_vertices`], committed by itself.
+    pub async fn merge_vertices(&self, from: impl Into<Target<VertexKey>>, into: &VertexKey) -> Result<Written> {
+        self.write_one("merge_vertices", Write::merge(from.into(), into, Keep::Nothing)).await
+    }
+
+    /// [`GraphTx::merge_vertices_once`], committed by itself.
+    pub async fn merge_vertices_once(&self, from: impl Into<Target<VertexKey>>, into: &VertexKey) -> Result<Written> {
+        self.write_one("merge_vertices_once", Write::merge(from.into(), into, Keep::Receipt)).await
+    }
+
+    /// [`GraphTx::set_edges`], committed by itself.
+    pub fn set_edges(
+        &self,
+        vertex: impl Into<Target<VertexKey>>,
+        label: &EdgeLabel,
+        edges: impl IntoIterator<Item = (impl Borrow<VertexKey>, impl Serialize)>,
+    ) -> impl Future<Output = Result<Written>> {
+        self.write_one("set_edges", Write::set_edges(vertex.into(), label, edges, Keep::Nothing))
+    }
+
+    /// [`GraphTx::set_edges_once`], committed by itself.
+    pub fn set_edges_once(
+        &self,
+        vertex: impl Into<Target<VertexKey>>,
+        label: &EdgeLabel,
+        edges: impl IntoIterator<Item = (impl Borrow<VertexKey>, impl Serialize)>,
+    ) -> impl Future<Output = Result<Written>> {
+        self.write_one("set_edges_once", Write::set_edges(vertex.into(), label, edges, Keep::Receipt))
     }
 
     async fn write_one(&self, name: &'static str, write: Result<Write>) -> Result<Written> {

@@ -48,6 +48,10 @@ pub struct Entity {
     pub id: i64,
     /// Its key properties, which a label's `key` takes as they are.
     pub key: Properties,
+    /// Whether it was erased, or is an edge of a vertex that was. Then its key has stand-ins for values, and
+    /// [`find_erased`](crate::GraphTx::find_erased) finds a copy of such a vertex.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_erased: bool,
 }
 
 /// One change to one vertex or edge. `Debug` shows no property value.
@@ -64,7 +68,7 @@ pub struct Change {
     pub endpoints: Option<(Entity, Entity)>,
     /// The entity's version after the change.
     pub version: i64,
-    /// All of its properties before. `None` if it was created.
+    /// All of its properties before. `None` if it was created, and empty if it was erased.
     pub before: Option<Properties>,
     /// All of its properties after. `None` if it was deleted.
     pub after: Option<Properties>,
@@ -77,11 +81,13 @@ struct NamedEntity {
     id: i64,
     key_names: Vec<String>,
     key: Vec<Value>,
+    is_erased: Option<bool>,
 }
 
 impl From<NamedEntity> for Entity {
-    fn from(NamedEntity { label, id, key_names, key }: NamedEntity) -> Self {
-        Self { label, id, key: key_names.into_iter().zip(key).collect::<Map<_, _>>().into() }
+    fn from(NamedEntity { label, id, key_names, key, is_erased }: NamedEntity) -> Self {
+        let key = key_names.into_iter().zip(key).collect::<Map<_, _>>().into();
+        Self { label, id, key, is_erased: is_erased == Some(true) }
     }
 }
 

@@ -51,6 +51,8 @@ enum Body {
     /// JSON.
     Payload(String),
     Change(RawChange),
+    /// A change event that an erasure took back. No handler gets one.
+    Withdrawn,
 }
 
 impl Body {
@@ -58,8 +60,9 @@ impl Body {
         if let Some(payload) = row.try_get("payload")? {
             return Ok(Self::Payload(payload));
         }
+        let Some(heading) = row.try_get("change")? else { return Ok(Self::Withdrawn) };
         let (before, after) = (row.try_get("before")?, row.try_get("after")?);
-        Ok(Self::Change(RawChange { heading: row.try_get("change")?, before, after }))
+        Ok(Self::Change(RawChange { heading, before, after }))
     }
 }
 
@@ -84,6 +87,10 @@ impl Message {
 
     pub(crate) fn partition_id(&self) -> i32 {
         self.0.partition.id
+    }
+
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        matches!(self.0.body, Body::Withdrawn)
     }
 
     /// Its topic's name.
@@ -119,7 +126,7 @@ impl Message {
     /// Reads the payload as your own type. That of a change event is its [`Change`] as JSON.
     pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
         match &self.0.body {
-            Body::Change(_) => from_json(json!(self.change()?)),
+            Body::Change(_) | Body::Withdrawn => from_json(json!(self.change()?)),
             Body::Payload(payload) => from_json(&mut serde_json::Deserializer::from_str(payload)),
         }
     }

@@ -1,5 +1,6 @@
 //! The indexes of a label, and the conditions that use them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use postgres_types::Type;
@@ -52,7 +53,7 @@ pub(crate) fn endpoint_pair(shape: Shape, start: &str, end: &str) -> Option<Stri
 
 pub(crate) struct Index {
     /// The last part of its name.
-    pub role: &'static str,
+    pub role: Cow<'static, str>,
     pub is_unique: bool,
     /// What follows the table's name.
     pub definition: String,
@@ -61,7 +62,7 @@ pub(crate) struct Index {
 impl Index {
     /// Finds an entity by key, and rejects other clients' duplicates.
     pub fn key(label: &Label) -> Self {
-        Self { role: "key", is_unique: true, definition: format!("({})", key_columns(label).join(", ")) }
+        Self { role: "key".into(), is_unique: true, definition: format!("({})", key_columns(label).join(", ")) }
     }
 
     /// The same for a label that holds equal keys which are not usable. A null lets those repeat.
@@ -72,16 +73,16 @@ impl Index {
 
     /// Finds entities by key while the label may still hold duplicates.
     pub fn lookup(label: &Label) -> Self {
-        Self { role: "lookup", is_unique: false, ..Self::key(label) }
+        Self { role: "lookup".into(), is_unique: false, ..Self::key(label) }
     }
 
     /// Makes a repeated id an error.
     pub fn unique_id() -> Self {
-        Self { role: "unique_id", is_unique: true, ..Self::on_column("id") }
+        Self { role: "unique_id".into(), is_unique: true, ..Self::on_column("id") }
     }
 
     pub fn on_column(column: &'static str) -> Self {
-        Self { role: column, is_unique: false, definition: format!("({column})") }
+        Self { role: column.into(), is_unique: false, definition: format!("({column})") }
     }
 
     /// Those on an edge's ends that the table lacks.
@@ -92,7 +93,11 @@ impl Index {
 
     /// The only kind that Cypher's `MATCH (n {k: v})` and `MERGE` use.
     pub fn for_match() -> Self {
-        Self { role: "match", is_unique: false, definition: "USING gin (properties) WITH (fastupdate = off)".into() }
+        Self {
+            role: "match".into(),
+            is_unique: false,
+            definition: "USING gin (properties) WITH (fastupdate = off)".into(),
+        }
     }
 
     pub fn create(&self, label: &Label, concurrently: bool) -> String {
@@ -109,7 +114,7 @@ impl Index {
     /// `None` if it does not exist, and false if a build of it was interrupted or is under way.
     pub async fn is_valid(&self, session: &mut Session<'_>, label: &Label) -> Result<Option<bool>> {
         let call = Call::new("SELECT (SELECT indisvalid FROM pg_catalog.pg_index WHERE indexrelid = to_regclass($1))");
-        session.call(&call.bind(Type::TEXT, label.object(self.role))).await?.value()
+        session.call(&call.bind(Type::TEXT, label.object(&self.role))).await?.value()
     }
 
     /// Builds it, unless it exists, without blocking the label's writers.
@@ -152,6 +157,6 @@ impl Index {
     }
 
     fn drop_sql(&self, label: &Label) -> String {
-        format!("DROP INDEX CONCURRENTLY IF EXISTS {}", label.object(self.role))
+        format!("DROP INDEX CONCURRENTLY IF EXISTS {}", label.object(&self.role))
     }
 }

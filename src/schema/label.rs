@@ -11,7 +11,7 @@ use super::loaded::check_indexed_to_the_end;
 use super::server::Server;
 use super::stamp::Owner;
 use super::table::LabelTable;
-use super::{fit, functions, rights, short_tries};
+use super::{fit, functions, rights, short_tries, unique};
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::name::{self, quote_identifier, quote_literal};
@@ -25,6 +25,8 @@ pub(crate) struct Declaration {
     pub name: String,
     pub shape: Shape,
     pub key_names: Vec<String>,
+    /// The names of each are sorted.
+    pub unique_keys: Vec<Vec<String>>,
     pub has_match_index: bool,
     /// `None` leaves them as they are.
     pub change_events: Option<bool>,
@@ -32,9 +34,16 @@ pub(crate) struct Declaration {
 
 impl Declaration {
     pub(super) fn check(&self) -> Result<()> {
-        let Self { name, key_names, .. } = self;
-        name::check_label(name)?;
-        if key_names.len() > MAX_KEY_NAMES || (key_names.is_empty() && self.shape == Shape::Vertex) {
+        name::check_label(&self.name)?;
+        if self.shape == Shape::Vertex || !self.key_names.is_empty() {
+            self.check_key(&self.key_names)?;
+        }
+        self.unique_keys.iter().try_for_each(|names| self.check_key(names))
+    }
+
+    fn check_key(&self, key_names: &[String]) -> Result<()> {
+        let name = &self.name;
+        if !(1..=MAX_KEY_NAMES).contains(&key_names.len()) {
             return Err(Error::invalid(format!("{name} needs 1 to {MAX_KEY_NAMES} key properties")));
         }
         for (index, key_name) in key_names.iter().enumerate() {
@@ -74,6 +83,21 @@ pub(crate) async fn declare(
         None => create(db, graph, wanted, Contents::Empty).await?,
     };
     wanted.check_matches(&declared.label)?;
+    check_usable(db, server, &declared).await?;
+    apply_options(db, &declared, wanted).await?;
+    Ok(declared.label)
+}
+
+/// The label as it is declared, which it must be.
+pub(crate) async fn open(db: &Arc<Db>, server: Server, graph: &Arc<GraphId>, name: &str) -> Result<Arc<Label>> {
+    name::check_label(name)?;
+    let missing =
+        || Error::setup(format!("the graph {:?} has no declared label {name:?}: declare or adopt it", graph.name));
+    let declared = Declared::find(db, graph, name).await?.ok_or_else(missing)?;
+    check_usable(db, server, &declared).await.map(|()| declared.label)
+}
+
+async fn check_usable(db: &Arc<Db>, server: Server, declared: &Declared) -> Result<()> {
     functions::check(&mut db.session().await?, Owner::Label(&declared.label)).await?;
     if declared.is_adopting {
         check_indexed(db, &declared.label).await?;
@@ -81,8 +105,7 @@ pub(crate) async fn declare(
     if server.has_loader_that_skips_indexes() {
         check_indexed_to_the_end(db, &declared.label).await?;
     }
-    apply_options(db, &declared, wanted).await?;
-    Ok(declared.label)
+    Ok(())
 }
 
 /// Until adoption has built its first index on the key, every write would scan the label.
@@ -99,6 +122,9 @@ async fn check_indexed(db: &Arc<Db>, label: &Label) -> Result<()> {
 pub(super) async fn apply_options(db: &Arc<Db>, declared: &Declared, wanted: &Declaration) -> Result<()> {
     if let Some(change_events) = wanted.change_events.filter(|&wanted| wanted != declared.has_change_events) {
         set_change_events(db, &declared.label, change_events).await?;
+    }
+    for names in &wanted.unique_keys {
+        unique::ensure(db, &declared.label, names).await?;
     }
     if wanted.has_match_index {
         Index::for_match().build_concurrently(db, &declared.label).await?;
@@ -188,6 +214,10 @@ async fn try_create(db: &Arc<Db>, graph: &Arc<GraphId>, wanted: &Declaration, co
         script += &fit::script_for_empty(label, &table);
         let indexes = [Index::key(label)].into_iter().chain(wanted.has_match_index.then(Index::for_match));
         script.extend(indexes.map(|index| index.create(label, false)));
+        for names in &wanted.unique_keys {
+            script += &unique::index(&mut session, names).await?.create(label, false);
+            unique::record(&mut session, label, names).await?;
+        }
     }
     session.script(&(script + &functions::for_label(&declared)?)).await?;
     rights::inherit(&mut session, &table).await?;

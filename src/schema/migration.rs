@@ -33,6 +33,7 @@ const NUMBERED: &[Migration] = &migrations! {
     4 "0004_repairs"
     5 "0005_row_security"
     6 "0006_typed_writes"
+    7 "0007_merges_and_snapshots"
 };
 
 const LATEST: Migration = NUMBERED[NUMBERED.len() - 1];

@@ -205,6 +205,13 @@ macro_rules! key_conversions {
 
 key_conversions!(VertexKey EdgeKey);
 
+/// So a call that takes several keys takes one.
+impl AsRef<[VertexKey]> for VertexKey {
+    fn as_ref(&self) -> &[VertexKey] {
+        std::slice::from_ref(self)
+    }
+}
+
 impl From<&Key> for Key {
     fn from(key: &Key) -> Key {
         key.clone()

@@ -97,8 +97,33 @@ pub struct VertexLabel(pub(crate) Arc<Label>);
 #[derive(Clone)]
 pub struct EdgeLabel(pub(crate) Arc<Label>);
 
+/// A [`VertexLabel`] or an [`EdgeLabel`].
+#[expect(private_bounds, reason = "that seals it")]
+pub trait AnyLabel: Handle {}
+
+pub(crate) trait Handle: Sized + Send + Sync {
+    const IS_EDGE: bool;
+
+    fn new(label: Arc<Label>) -> Self;
+    fn declared(&self) -> &Arc<Label>;
+}
+
 macro_rules! label_methods {
-    ($($type:ident)*) => {$(
+    ($($type:ident $is_edge:literal)*) => {$(
+        impl AnyLabel for $type {}
+
+        impl Handle for $type {
+            const IS_EDGE: bool = $is_edge;
+
+            fn new(label: Arc<Label>) -> Self {
+                Self(label)
+            }
+
+            fn declared(&self) -> &Arc<Label> {
+                &self.0
+            }
+        }
+
         impl $type {
             /// The label's name.
             pub fn name(&self) -> &str {
@@ -119,4 +144,11 @@ macro_rules! label_methods {
     )*};
 }
 
-label_methods!(VertexLabel EdgeLabel);
+label_methods!(VertexLabel false EdgeLabel true);
+
+/// So a call that takes several labels takes one.
+impl AsRef<[EdgeLabel]> for EdgeLabel {
+    fn as_ref(&self) -> &[EdgeLabel] {
+        std::slice::from_ref(self)
+    }
+}

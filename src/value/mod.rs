@@ -18,7 +18,7 @@ pub(crate) use encode::{encode_object, encode_value};
 pub(crate) use json::{check_size, from_json, to_json, to_json_text, to_object, to_plain_json};
 pub(crate) use key::Identity;
 pub use key::{EdgeKey, Key, VertexKey};
-pub use label::{EdgeLabel, VertexLabel};
+pub use label::{AnyLabel, EdgeLabel, VertexLabel};
 pub(crate) use label::{GraphId, Label, Shape};
 pub use numeric::Numeric;
 pub use properties::Properties;

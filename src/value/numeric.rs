@@ -36,7 +36,7 @@ impl Numeric {
     }
 
     /// The numeric that `map` stands for, if it is one in its serialized form.
-    pub(super) fn from_serialized(map: &Map<String, Value>) -> Option<Result<Self>> {
+    pub(crate) fn from_serialized(map: &Map<String, Value>) -> Option<Result<Self>> {
         serialized_digits(map).map(str::parse)
     }
 

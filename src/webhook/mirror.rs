@@ -68,7 +68,9 @@ impl Mirror {
         let event = delivery.json::<IncomingEvent>().ok().filter(|event| event.r#type != "message.published");
         let event = event.ok_or_else(|| Failure::give_up("a mirror takes only change events"))?;
         self.write(tx, event).await.map_err(|error| match error.kind() {
-            ErrorKind::InvalidInput | ErrorKind::MissingEndpoint | ErrorKind::DuplicateKey => Failure::give_up(error),
+            ErrorKind::InvalidInput | ErrorKind::MissingEndpoint | ErrorKind::DuplicateKey | ErrorKind::NotUnique => {
+                Failure::give_up(error)
+            }
             _ => error.into(),
         })
     }
@@ -79,6 +81,15 @@ impl Mirror {
         IncomingEvent { position, data: change, .. }: IncomingEvent,
     ) -> Result<()> {
         let Change { entity, endpoints, after, .. } = change;
+        if entity.is_erased {
+            // An erased edge goes with its vertex, whose event follows.
+            if endpoints.is_none()
+                && let Some(copy) = tx.find_erased(self.vertex_label(&entity)?, &entity).await?
+            {
+                tx.erase_vertex(copy.position(position)).await?;
+            }
+            return Ok(());
+        }
         let written = if let Some((start, end)) = endpoints {
             let label = self.edges.get(&entity.label).filter(|label| has_key_of(&label.0, &entity));
             let label = label.ok_or_else(|| not_mirrored(&entity))?;
@@ -99,8 +110,12 @@ impl Mirror {
     }
 
     fn vertex(&self, entity: &Entity) -> Result<VertexKey> {
+        Ok(self.vertex_label(entity)?.key(&entity.key))
+    }
+
+    fn vertex_label(&self, entity: &Entity) -> Result<&VertexLabel> {
         let label = self.vertices.get(&entity.label).filter(|label| has_key_of(&label.0, entity));
-        Ok(label.ok_or_else(|| not_mirrored(entity))?.key(&entity.key))
+        label.ok_or_else(|| not_mirrored(entity))
     }
 }
 

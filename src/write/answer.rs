@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Write;
+use super::action::Action;
 use crate::db::Row;
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Identity, Key, Properties, VertexKey};
@@ -21,12 +22,25 @@ pub enum Outcome {
     Stale,
     /// The entity existed, and now does not.
     Deleted,
-    /// There was nothing to delete.
+    /// There was nothing to delete or to merge.
     Absent,
+    /// Another vertex was merged into it.
+    Merged,
+    /// The write was applied before, and a vertex that it wrote to has since been erased. Only a replay has this.
+    Erased,
 }
 
 impl Outcome {
-    const ALL: [Self; 6] = [Self::Created, Self::Updated, Self::Unchanged, Self::Stale, Self::Deleted, Self::Absent];
+    const ALL: [Self; 8] = [
+        Self::Created,
+        Self::Updated,
+        Self::Unchanged,
+        Self::Stale,
+        Self::Deleted,
+        Self::Absent,
+        Self::Merged,
+        Self::Erased,
+    ];
 
     /// Its name in lower case.
     pub fn as_str(self) -> &'static str {
@@ -37,6 +51,8 @@ impl Outcome {
             Self::Stale => "stale",
             Self::Deleted => "deleted",
             Self::Absent => "absent",
+            Self::Merged => "merged",
+            Self::Erased => "erased",
         }
     }
 }
@@ -51,7 +67,7 @@ pub struct Written {
     pub label: Arc<str>,
     /// The ids of an edge's start and end.
     pub endpoints: Option<(i64, i64)>,
-    /// All of its properties. Empty after a delete.
+    /// All of its properties. Empty after a delete, an erasure or `set_edges`.
     pub properties: Properties,
     /// Rises by one with each change, the delete included. 0 where there is no entity.
     pub version: i64,
@@ -61,7 +77,7 @@ pub struct Written {
     pub replayed: bool,
 }
 
-/// A vertex or an edge that was read by key.
+/// A vertex or an edge that was read.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Stored {
@@ -82,10 +98,18 @@ pub(super) fn read_answer(row: &Row, write: &Write) -> Result<Written> {
     let (outcome, refused): (Option<&str>, Option<&str>) = (row.try_get(1)?, row.try_get(2)?);
     let (id, version): (Option<i64>, Option<i64>) = (row.try_get(4)?, row.try_get(7)?);
     if let Some(reason) = refused {
-        return Err(refusal(reason, version.unwrap_or(0), write));
+        let (version, subject) = (version.unwrap_or(0), row.try_get::<_, Option<&str>>(9)?.unwrap_or_default());
+        let place = row.try_get::<_, Option<i32>>(10)?.and_then(|place| usize::try_from(place).ok());
+        return Err(match (&write.action, place) {
+            (Action::SetEdges { edges, .. }, Some(place)) => {
+                refusal(reason, version, subject, edges.get(place).ok_or_else(malformed)?)
+                    .with_remark(&format!("for edge {place} of the set"))
+            }
+            _ => refusal(reason, version, subject, write),
+        });
     }
     let outcome = Outcome::ALL.into_iter().find(|it| Some(it.as_str()) == outcome).ok_or_else(malformed)?;
-    let sent = write.upsert.as_ref().filter(|_| id.is_some()).map(|upsert| &upsert.props);
+    let sent = write.upsert_part().filter(|_| id.is_some()).map(|upsert| &upsert.props);
     Ok(Written {
         id,
         label: write.key.label.name.clone(),
@@ -115,8 +139,8 @@ pub(super) fn duplicate_key(key: &Identity) -> Error {
     )
 }
 
-/// `reason` is a `graph_once.refusal`, and `version` the entity's.
-fn refusal(reason: &str, version: i64, write: &Write) -> Error {
+/// `reason` is a `graph_once.refusal`, `version` the entity's, and `subject` the property or index at fault.
+fn refusal(reason: &str, version: i64, subject: &str, write: &Write) -> Error {
     let label = &write.key.label.name;
     match reason {
         "key_reused" if write.receipt.is_some_and(|receipt| receipt.key == write.key.claim) => Error::new(
@@ -140,8 +164,18 @@ fn refusal(reason: &str, version: i64, write: &Write) -> Error {
         "missing_end" => missing_endpoint(&write.key, "end", write.key.endpoints().last()),
         "duplicate_key" => duplicate_key(&write.key),
         "isolation" => {
-            Error::invalid("delete_vertex needs READ COMMITTED: at a higher isolation level it could miss a newer edge")
+            Error::invalid("this call needs READ COMMITTED: at a higher isolation level it could miss a newer edge")
         }
+        "wrong_type" => {
+            Error::invalid(format!("the property {subject:?} of this {label} has a type that the option cannot change"))
+        }
+        "overflow" => Error::invalid(format!("the sum would overflow the property {subject:?} of this {label}")),
+        "not_unique" => Error::new(
+            ErrorKind::NotUnique,
+            format!(
+                "this write to {label} clashes with another entity under the unique {subject}: change the value, or free it first"
+            ),
+        ),
         _ => malformed(),
     }
 }

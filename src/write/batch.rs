@@ -1,10 +1,12 @@
 //! Many writes, collected to be sent together.
 
+use std::borrow::Borrow;
+
 use serde::Serialize;
 
 use super::{Keep, Target, Write};
 use crate::error::Result;
-use crate::value::{EdgeKey, VertexKey};
+use crate::value::{EdgeKey, EdgeLabel, VertexKey};
 
 /// Writes of any kinds and labels, for `write` or `write_each`.
 ///
@@ -43,6 +45,33 @@ macro_rules! batch_methods {
     )*};
 }
 
+macro_rules! vertex_methods {
+    ($($erase:ident $merge:ident $set_edges:ident $keep:ident;)*) => {$(
+        #[doc = concat!("Adds an [`", stringify!($erase), "`](crate::GraphTx::", stringify!($erase), ").")]
+        pub fn $erase(&mut self, key: impl Into<Target<VertexKey>>) -> &mut Self {
+            self.writes.push(Write::erase(key.into(), Keep::$keep));
+            self
+        }
+
+        #[doc = concat!("Adds a [`", stringify!($merge), "`](crate::GraphTx::", stringify!($merge), ").")]
+        pub fn $merge(&mut self, from: impl Into<Target<VertexKey>>, into: &VertexKey) -> &mut Self {
+            self.writes.push(Write::merge(from.into(), into, Keep::$keep));
+            self
+        }
+
+        #[doc = concat!("Adds a [`", stringify!($set_edges), "`](crate::GraphTx::", stringify!($set_edges), ").")]
+        pub fn $set_edges(
+            &mut self,
+            vertex: impl Into<Target<VertexKey>>,
+            label: &EdgeLabel,
+            edges: impl IntoIterator<Item = (impl Borrow<VertexKey>, impl Serialize)>,
+        ) -> &mut Self {
+            self.writes.push(Write::set_edges(vertex.into(), label, edges, Keep::$keep));
+            self
+        }
+    )*};
+}
+
 impl Batch {
     /// An empty batch.
     pub fn new() -> Self {
@@ -64,6 +93,11 @@ impl Batch {
         VertexKey: upsert_vertex_once delete_vertex_once Receipt;
         EdgeKey: upsert_edge delete_edge Nothing;
         EdgeKey: upsert_edge_once delete_edge_once Receipt;
+    }
+
+    vertex_methods! {
+        erase_vertex merge_vertices set_edges Nothing;
+        erase_vertex_once merge_vertices_once set_edges_once Receipt;
     }
 }
 

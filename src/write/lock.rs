@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use postgres_types::Type;
 
+use super::action::Action;
 use super::keys::bind_list;
 use super::{Settings, Write};
 use crate::db::{Call, wait_millis};
@@ -37,7 +38,7 @@ impl Mode {
 #[derive(Default)]
 pub(super) struct Locks<'a> {
     claims: BTreeMap<(bool, i32, Digest), Mode>,
-    /// Vertices whose edges are locked too, since several statements will delete those.
+    /// Vertices whose edges are locked too, since several statements will delete or move those.
     detached: Vec<&'a Identity>,
 }
 
@@ -53,25 +54,39 @@ impl<'a> Locks<'a> {
     pub fn ahead_of(statements: &[Vec<usize>], writes: &[&'a Write]) -> Option<Self> {
         let in_turn = || statements.iter().flatten().map(|&index| writes[index]);
         let is_edge = |write: &&Write| write.key.endpoints.is_some();
-        let is_vertex_delete = |write: &&Write| write.upsert.is_none() && !is_edge(write);
-        let are_vertex_upserts = in_turn().all(|write| write.upsert.is_some() && !is_edge(&write));
+        let are_vertex_upserts = in_turn().all(|write| write.upsert_part().is_some() && !is_edge(&write));
         if statements.len() < 2 || (are_vertex_upserts && in_turn().is_sorted_by_key(|write| write.key.lock_order())) {
             return None;
         }
         let mut locks = Self::default();
         for write in writes {
-            let mode = if is_vertex_delete(write) { Mode::Exclusive } else { Mode::Upsert };
-            locks.add(&write.key, mode, if write.creates_endpoints { Mode::EndpointOrStub } else { Mode::Endpoint });
+            locks.add_write(write);
         }
         // Edges come after every vertex, so once the vertices are held they need only be in order among themselves.
         if in_turn().filter(is_edge).is_sorted_by_key(|write| write.key.lock_order()) {
             locks.claims.retain(|&(is_edge, ..), _| !is_edge);
         }
-        if statements.iter().filter(|statement| is_vertex_delete(&writes[statement[0]])).count() > 1 {
-            locks.detached = in_turn().filter(is_vertex_delete).map(|write| &*write.key).collect();
+        if statements.iter().filter(|statement| !detached_by(writes[statement[0]]).is_empty()).count() > 1 {
+            locks.detached = in_turn().flat_map(detached_by).collect();
             locks.detached.sort_by_key(|vertex| (vertex.label.graph.id, vertex.label.id));
         }
         Some(locks)
+    }
+
+    fn add_write(&mut self, write: &Write) {
+        let is_about_edges = write.upsert_part().is_none() && write.key.endpoints.is_none();
+        let mode = if is_about_edges { Mode::Exclusive } else { Mode::Upsert };
+        self.add(&write.key, mode, if write.creates_endpoints { Mode::EndpointOrStub } else { Mode::Endpoint });
+        match &write.action {
+            Action::Merge { into } => self.add(into, Mode::Exclusive, Mode::Endpoint),
+            // The edges' own claims are out of others' reach, behind that of their vertex.
+            Action::SetEdges { edges, .. } => {
+                for end in edges.iter().flat_map(|edge| edge.key.endpoints()) {
+                    self.add(end, Mode::Endpoint, Mode::Endpoint);
+                }
+            }
+            Action::Upsert(_) | Action::Delete | Action::Erase => {}
+        }
     }
 
     fn add(&mut self, key: &Identity, mode: Mode, endpoint_mode: Mode) {
@@ -101,5 +116,14 @@ impl<'a> Locks<'a> {
             bind_list(call.bind(Type::TEXT, &vertices[0].label.graph.name), vertices)
         });
         claim_calls.chain(edge_calls).collect()
+    }
+}
+
+/// The vertices of which a write locks every edge.
+fn detached_by(write: &Write) -> Vec<&Identity> {
+    match &write.action {
+        Action::Delete | Action::Erase if write.key.endpoints.is_none() => vec![&write.key],
+        Action::Merge { into } => vec![&write.key, into],
+        _ => Vec::new(),
     }
 }

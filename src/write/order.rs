@@ -74,6 +74,12 @@ fn into_groups(writes: &[&Write], order: Order) -> Vec<Vec<usize>> {
     let mut receipts: HashMap<Digest, usize> = HashMap::new();
 
     for (index, write) in writes.iter().enumerate() {
+        // It may change any edge of its vertices, so no write passes it.
+        if write.action.is_compound() {
+            groups.push(vec![index]);
+            latest_of_kind.clear();
+            continue;
+        }
         let last = |claim| touched.get(&claim).copied().unwrap_or_default();
         let own = last(write.key.claim);
         let mut earliest = own.written.max(own.as_endpoint).max(own.as_stub);
@@ -94,7 +100,7 @@ fn into_groups(writes: &[&Write], order: Order) -> Vec<Vec<usize>> {
             earliest = earliest.max(groups.len().saturating_sub(1));
         }
 
-        let kind = (write.key.label.id, write.upsert.is_some(), write.creates_endpoints);
+        let kind = (write.key.label.id, write.action.as_str(), write.creates_endpoints);
         let group = latest_of_kind.entry(kind).or_insert(groups.len());
         if *group < earliest {
             *group = groups.len();

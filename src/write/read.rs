@@ -10,7 +10,7 @@ use super::{Settings, Stored, answer, order};
 use crate::db::Row;
 use crate::db::{Call, Rows, Step, wait_millis};
 use crate::error::Result;
-use crate::value::{Edge, GraphId, Identity, Key, Label, Properties, Shape, Vertex};
+use crate::value::{GraphId, Identity, Key, Label, Properties};
 
 /// The calls that read some keys, all in one round trip.
 pub(crate) struct Lookup {
@@ -76,7 +76,10 @@ impl Lookup {
             for row in &reply.0 {
                 let place = usize::try_from(row.try_get::<_, i32>(0)? - 1).ok();
                 let &index = place.and_then(|place| statement.get(place)).ok_or_else(answer::malformed)?;
-                stored[index] = Some(read_stored(row, &self.keys[index])?);
+                if row.try_get(1)? {
+                    return Err(answer::duplicate_key(&self.keys[index]));
+                }
+                stored[index] = Some(read_stored(row, &self.keys[index].label)?);
             }
         }
         Ok(stored)
@@ -84,75 +87,12 @@ impl Lookup {
 }
 
 /// From a `graph_once.read_entity`.
-fn read_stored(row: &Row, key: &Identity) -> Result<Stored> {
-    if row.try_get(1)? {
-        return Err(answer::duplicate_key(key));
-    }
+pub(crate) fn read_stored(row: &Row, label: &Label) -> Result<Stored> {
     Ok(Stored {
         id: row.try_get(2)?,
-        label: key.label.name.clone(),
+        label: label.name.clone(),
         endpoints: Option::zip(row.try_get(3)?, row.try_get(4)?),
         version: row.try_get(5)?,
         properties: Properties::from_text(row.try_get(6)?)?,
     })
-}
-
-/// Which of a vertex's edges to read. An undirected label always gives both.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// Those that start at the vertex.
-    Outgoing,
-    /// Those that end at it.
-    Incoming,
-    /// All of them, a self-loop once.
-    Both,
-}
-
-/// An edge of some vertex, with the vertex at its other end.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Adjacent {
-    /// The edge.
-    pub edge: Edge,
-    /// The other end. `None` if another client led the edge to a label that is not declared.
-    pub neighbor: Option<Vertex>,
-}
-
-pub(crate) fn adjacent_call(vertex: &Identity, label: &Label, direction: Direction) -> Call {
-    let sides: &[&str] = match direction {
-        Direction::Outgoing if label.shape == Shape::Edge => &["start_id"],
-        Direction::Incoming if label.shape == Shape::Edge => &["end_id"],
-        _ => &["start_id", "end_id"],
-    };
-    Call::new(
-        "SELECT * FROM graph_once.read_adjacent($1, $2, graph_once.to_key($3, $4, $5), $6::graph_once.id_column[])",
-    )
-    .bind(Type::TEXT, &label.graph.name)
-    .bind(Type::INT4, label.id)
-    .bind(Type::INT4, vertex.label.id)
-    .bind(Type::UUID, vertex.claim)
-    .bind(Type::TEXT, &vertex.text)
-    .bind(Type::TEXT_ARRAY, sides)
-}
-
-pub(crate) fn read_adjacent(vertex: &Identity, label: &Label, reply: &Rows) -> Result<Vec<Adjacent>> {
-    let neighbor = |row: &Row, id| -> Result<Vertex> {
-        let properties = Properties::from_text(row.try_get("neighbor_properties")?)?;
-        Ok(Vertex { id, label: row.try_get("neighbor_label")?, properties })
-    };
-    let adjacent = |row: &Row| {
-        if row.try_get("is_duplicated")? {
-            return Err(answer::duplicate_key(vertex));
-        }
-        let edge = Edge {
-            id: row.try_get("id")?,
-            label: label.name.to_string(),
-            start_id: row.try_get("start_id")?,
-            end_id: row.try_get("end_id")?,
-            properties: Properties::from_text(row.try_get("properties")?)?,
-        };
-        let neighbor_id: Option<i64> = row.try_get("neighbor_id")?;
-        Ok(Adjacent { edge, neighbor: neighbor_id.map(|id| neighbor(row, id)).transpose()? })
-    };
-    reply.0.iter().map(adjacent).collect()
 }

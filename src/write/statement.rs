@@ -2,11 +2,12 @@
 
 use postgres_types::Type;
 
+use super::action::Action;
 use super::keys::{ENDPOINTS, KEYS, bind_keys, bind_list};
 use super::{Settings, Write};
 use crate::db::{Call, wait_millis};
 use crate::error::{Error, Result};
-use crate::value::Identity;
+use crate::value::{Identity, Label};
 
 /// What a statement does around its writes.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,15 +33,39 @@ impl Guard {
 
 /// The columns that `answer::read_answer` takes, after the place.
 const ANSWER: &str = "(answer).outcome::text, (answer).refusal::text, (answer).replayed, \
-    (answer).id, (answer).start_id, (answer).end_id, (answer).version, graph_once.to_text((answer).properties)";
+    (answer).id, (answer).start_id, (answer).end_id, (answer).version, graph_once.to_text((answer).properties), \
+    (answer).subject, (answer).edge";
+
+/// Follows the parameters of `KEYS` and `ENDPOINTS`.
+const WRITES: &str = "graph_once.plan_writes($10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)";
+/// The writer, the wait and the retention.
+const SETTINGS: &str = "$24::graph_once.writer, $25, $26";
 
 /// `statement` has indexes into `all`, and each answer's `place` is one of them.
 pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Settings, guard: Guard) -> Result<Call> {
-    let writes: Vec<&Write> = statement.iter().map(|&index| all[index]).collect();
-    let first = writes.first().ok_or_else(|| Error::invalid("a statement has no write"))?;
-    if let ([place], Some(props)) = (statement, first.props_to_merge()) {
-        return Ok(shortcut_call(*place, first, props, settings, guard));
+    let &place = statement.first().ok_or_else(|| Error::invalid("a statement has no write"))?;
+    let first = all[place];
+    if first.action.is_compound() {
+        return Ok(compound_call(place, first, settings, guard));
     }
+    if let ([_], Some(props)) = (statement, first.props_to_merge()) {
+        return Ok(shortcut_call(place, first, props, settings, guard));
+    }
+    let call = select_answers(&format!("graph_once.write_all($1, {KEYS}, {ENDPOINTS}, {WRITES}, {SETTINGS})"), guard);
+    Ok(bind_statement(call, &first.key.label, all, statement, settings))
+}
+
+fn select_answers(function: &str, guard: Guard) -> Call {
+    let (before, after) = (guard.before(), guard.after());
+    // Without the OFFSET, a function that gives one row would run again for each of its fields.
+    Call::new(format!(
+        "SELECT (answer).place, {ANSWER} FROM (SELECT {function} AS answer {before} OFFSET 0) written {after}"
+    ))
+}
+
+/// Binds the name of the label's graph, and the parameters of `KEYS`, `ENDPOINTS`, `WRITES` and `SETTINGS`.
+fn bind_statement(call: Call, label: &Label, all: &[&Write], statement: &[usize], settings: &Settings) -> Call {
+    let writes: Vec<&Write> = statement.iter().map(|&index| all[index]).collect();
     let mut keys: Vec<&Identity> = Vec::with_capacity(writes.len());
     let mut entities = Vec::with_capacity(writes.len());
     for write in &writes {
@@ -50,15 +75,8 @@ pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Setting
         entities.push(keys.len() as i32);
     }
 
-    let sql = format!(
-        "SELECT (answer).place, {ANSWER} FROM (SELECT graph_once.write_all($1, {KEYS}, {ENDPOINTS}, \
-         graph_once.plan_writes($10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21), \
-         $22::graph_once.writer, $23, $24) AS answer {}) written {}",
-        guard.before(),
-        guard.after()
-    );
-    let upserts = || writes.iter().map(|write| write.upsert.as_ref());
-    Ok(bind_keys(Call::new(sql), &first.key.label, &keys)
+    let upserts = || writes.iter().map(|write| write.upsert_part());
+    bind_keys(call, label, &keys)
         .bind_all(Type::INT4_ARRAY, statement.iter().map(|&index| index as i32))
         .bind(Type::INT4_ARRAY, entities)
         .bind_sparse(Type::TEXT_ARRAY, upserts().map(|upsert| Some(&upsert?.props_text)))
@@ -68,12 +86,40 @@ pub(super) fn write_call(all: &[&Write], statement: &[usize], settings: &Setting
         .bind_sparse(Type::TEXT_ARRAY, upserts().map(|upsert| upsert?.creation_text.as_ref()))
         .bind_sparse(Type::BOOL_ARRAY, writes.iter().map(|write| write.replaces.then_some(true)))
         .bind_sparse(Type::BOOL_ARRAY, writes.iter().map(|write| write.first_write_wins.then_some(true)))
-        .bind(Type::BOOL, first.creates_endpoints)
+        .bind(Type::BOOL, writes.first().map(|write| write.creates_endpoints))
         .bind_sparse(Type::INT8_ARRAY, writes.iter().map(|write| write.expected_version))
         .bind_sparse(Type::INT8_ARRAY, writes.iter().map(|write| write.position))
-        .bind(Type::TEXT, settings.writer.for_entities(keys.len()))
+        .bind_sparse(Type::TEXT_ARRAY, upserts().map(|upsert| upsert?.adjustments.as_ref()))
+        .bind(Type::BOOL, writes.first().map(|write| matches!(write.action, Action::Erase)))
+        .bind(Type::TEXT, settings.writer.for_entities(keys.len().max(1)))
         .bind(Type::INT4, wait_millis(settings.wait))
-        .bind(Type::INT8, settings.retention_millis()))
+        .bind(Type::INT8, settings.retention_millis())
+}
+
+/// See sql/functions/write/compound.sql. A merge has no edge set, and an edge set no key to merge into.
+fn compound_call(place: usize, write: &Write, settings: &Settings, guard: Guard) -> Call {
+    let (into, edge_label, edges) = match &write.action {
+        Action::SetEdges { label, edges } => (None, Some(label.id), Vec::from_iter(edges)),
+        Action::Merge { into } => (Some(into), None, Vec::new()),
+        _ => (None, None, Vec::new()),
+    };
+    let mut statement = Vec::from_iter(0..edges.len());
+    statement.sort_by_key(|&index| edges[index].key.claim);
+
+    let function = format!(
+        "graph_once.write_compound($1, graph_once.to_key($27, $28, $29), graph_once.plan_write($30, 1, NULL, $31, $32), \
+         {SETTINGS}, graph_once.to_key($27, $33, $34), graph_once.to_edge_set($35, {KEYS}, {ENDPOINTS}, {WRITES}))"
+    );
+    bind_statement(select_answers(&function, guard), &write.key.label, &edges, &statement, settings)
+        .bind(Type::INT4, write.key.label.id)
+        .bind(Type::UUID, write.key.claim)
+        .bind(Type::TEXT, &write.key.text)
+        .bind(Type::INT4, place as i32)
+        .bind(Type::UUID, write.receipt.map(|receipt| receipt.key))
+        .bind(Type::UUID, write.receipt.map(|receipt| receipt.fingerprint))
+        .bind(Type::UUID, into.map(|into| into.claim))
+        .bind(Type::TEXT, into.map(|into| &into.text))
+        .bind(Type::INT4, edge_label)
 }
 
 /// See sql/functions/write/shortcut.sql.

@@ -34,13 +34,42 @@ BEGIN
   END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.option_types(is_delete boolean, is_edge boolean)
+CREATE OR REPLACE FUNCTION graph_once.option_types(action graph_once.action, is_edge boolean)
 RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
-  SELECT graph_once.time_options() || '{"expect_version": "integer", "position": "integer"}'
-    || CASE WHEN is_delete THEN '{}'::jsonb
-      ELSE '{"replace": "boolean", "first_write_wins": "boolean", "on_create": "object"}' END
-    || CASE WHEN is_delete OR NOT is_edge THEN '{}'::jsonb ELSE '{"create_endpoints": "boolean"}' END
+  SELECT graph_once.time_options() || CASE action
+    WHEN 'merge' THEN '{}'::jsonb
+    WHEN 'set_edges' THEN '{"replace": "boolean"}'
+    ELSE '{"expect_version": "integer", "position": "integer"}' END
+    || CASE WHEN action <> 'upsert' THEN '{}'::jsonb
+      ELSE '{"replace": "boolean", "first_write_wins": "boolean", "on_create": "object", "add": "object",
+        "max": "object", "min": "object", "without": "object", "union": "object"}' END
+    || CASE WHEN action = 'upsert' AND is_edge THEN '{"create_endpoints": "boolean"}'::jsonb ELSE '{}' END
 $$;
+
+-- The options that change a property, as a planned write has them. Null if there is none.
+CREATE OR REPLACE FUNCTION graph_once.check_adjustments(options jsonb, props jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  listed record;
+BEGIN
+  WITH known (rank, option, types) AS (VALUES
+    (1, 'add', '{number}'::text[]), (2, 'max', '{number, string}'), (3, 'min', '{number, string}'),
+    (4, 'without', '{array}'), (5, 'union', '{array}')
+  ), sent AS (
+    SELECT *, count(*) OVER same_name > 1 AND min(rank) OVER same_name < 4 AS is_repeated
+    FROM known, jsonb_each(nullif(options -> option, 'null')) WINDOW same_name AS (PARTITION BY key)
+  )
+  SELECT jsonb_agg(jsonb_build_array(option, key, value) ORDER BY rank, convert_to(key, 'UTF8')) AS adjustments,
+    min(CASE
+      WHEN jsonb_typeof(value) <> ALL (types) THEN format('the option %s needs a value of the type %s for %s',
+        option, array_to_string(types, ' or '), to_json(key))
+      WHEN is_repeated OR props ? key THEN format(
+        'the option %s names %s, and so do the key, the props or another option', option, to_json(key))
+      END) AS fault
+  INTO listed FROM sent;
+  IF listed.fault IS NOT NULL THEN PERFORM graph_once.refuse_input(listed.fault); END IF;
+  RETURN graph_once.check_limits('the options', listed.adjustments);
+END $$;
 
 -- A length of time: a number of seconds, or an interval's text.
 CREATE OR REPLACE FUNCTION graph_once.read_millis(name text, length text)
@@ -94,7 +123,7 @@ $$;
 CREATE OR REPLACE FUNCTION graph_once.check_not_options(what text, argument text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-  IF argument::jsonb - ARRAY(SELECT jsonb_object_keys(graph_once.option_types(false, true))) = '{}' THEN
+  IF argument::jsonb - ARRAY(SELECT jsonb_object_keys(graph_once.option_types('upsert', true))) = '{}' THEN
     PERFORM graph_once.refuse_as_options(what);
   END IF;
 EXCEPTION WHEN data_exception THEN
@@ -109,25 +138,25 @@ BEGIN
   RETURN graph_once.check_id('a request id', request);
 END $$;
 
--- An upsert's `props` have its key. A delete has none.
-CREATE OR REPLACE FUNCTION graph_once.check_write(target graph_once.named_key, props jsonb,
-  is_once boolean, request text, options jsonb)
+-- Only an upsert has `props`, and they have its key. `content` is what a compound write adds to its fingerprint.
+CREATE OR REPLACE FUNCTION graph_once.check_write(action graph_once.action, target graph_once.named_key,
+  props jsonb, is_once boolean, request text, options jsonb, content bytea DEFAULT '')
 RETURNS graph_once.checked_write LANGUAGE plpgsql AS $$
 DECLARE
   removals text[] := graph_once.null_names(graph_once.check_limits('the props', props));
   sent jsonb := graph_once.without(props, removals);
   write graph_once.planned_write :=
-    graph_once.plan_write(0, 1, graph_once.encode(sent), removals => to_json(removals)::text);
+    graph_once.plan_write(0, 1, graph_once.encode(sent), removals => to_json(removals)::text,
+      erases => action = 'erase');
   on_create jsonb;
+  adjustments jsonb;
 BEGIN
   IF graph_once.is_applying() THEN
-    RAISE triggered_action_exception USING
-      MESSAGE = 'a guarded write fired this trigger and is not recorded yet, so no other may begin',
-      HINT = 'Make it a CONSTRAINT TRIGGER that is INITIALLY DEFERRED.';
+    PERFORM graph_once.refuse_nested_write();
   END IF;
   IF options <> 'null' THEN
     PERFORM graph_once.check_members('the options', options,
-      graph_once.option_types(props IS NULL, target.endpoints IS NOT NULL));
+      graph_once.option_types(action, target.endpoints IS NOT NULL));
     write.source_position := options ->> 'position';
     write.expect_version := options ->> 'expect_version';
     write.replace := (options ->> 'replace')::boolean IS TRUE OR write.source_position IS NOT NULL;
@@ -137,19 +166,26 @@ BEGIN
       graph_once.check_limits('on_create', nullif(options -> 'on_create', 'null')));
     write.creation_props := graph_once.to_agtype(graph_once.encode(
       graph_once.without(on_create || props, graph_once.null_names(on_create || props))));
+    IF options ?| '{add, max, min, without, union}' THEN
+      adjustments := graph_once.check_adjustments(options, props);
+      write.adjustments := graph_once.to_agtype(graph_once.encode(adjustments));
+    END IF;
   END IF;
 
   IF is_once AND request IS NULL AND props IS NULL THEN
-    PERFORM graph_once.refuse_input('a _once delete needs a request id');
+    PERFORM graph_once.refuse_input('this _once call needs a request id');
   ELSIF is_once THEN
     write.receipt := CASE WHEN request IS NULL THEN (target.key).claim
       ELSE graph_once.request_receipt((target.key).claim, graph_once.check_request(request)) END;
-    write.fingerprint := graph_once.fingerprint_of(write, props, on_create);
+    write.fingerprint := graph_once.fingerprint_of(write, CASE action
+      WHEN 'upsert' THEN graph_once.hashed_upsert(props, on_create, adjustments)
+      ELSE graph_once.hashed_text(action::text) || content END);
   ELSIF request IS NOT NULL THEN
     PERFORM graph_once.refuse_input(
       'this call keeps no receipt, so its request id would do nothing: use its _once form');
   END IF;
-  RETURN ROW(target.key, target.endpoints[1], target.endpoints[2], write, sent)::graph_once.checked_write;
+  RETURN ROW(action, target.key, target.endpoints[1], target.endpoints[2], write, sent, NULL,
+    NULL)::graph_once.checked_write;
 END $$;
 
 -- Null props would be taken for a delete's.

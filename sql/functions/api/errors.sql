@@ -17,6 +17,13 @@ BEGIN
   RETURN id;
 END $$;
 
+CREATE OR REPLACE FUNCTION graph_once.refuse_nested_write() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE triggered_action_exception USING
+    MESSAGE = 'a guarded write fired this trigger and is not recorded yet, so no other may begin',
+    HINT = 'Make it a CONSTRAINT TRIGGER that is INITIALLY DEFERRED.';
+END $$;
+
 CREATE OR REPLACE FUNCTION graph_once.refuse_duplicate(label text, prefix text DEFAULT '')
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -56,6 +63,16 @@ BEGIN
       PERFORM graph_once.refuse_duplicate(label, prefix);
     WHEN answer.refusal = 'isolation' THEN
       PERFORM graph_once.refuse_input(prefix
-        || 'delete_vertex needs READ COMMITTED: at a higher isolation level it could miss a newer edge');
+        || 'this call needs READ COMMITTED: at a higher isolation level it could miss a newer edge');
+    WHEN answer.refusal = 'wrong_type' THEN
+      PERFORM graph_once.refuse_input(format('%sthe property %s of this %s has a type that the option cannot change',
+        prefix, to_json(answer.subject), label));
+    WHEN answer.refusal = 'overflow' THEN
+      PERFORM graph_once.refuse_input(format('%sthe sum would overflow the property %s of this %s',
+        prefix, to_json(answer.subject), label));
+    WHEN answer.refusal = 'not_unique' THEN
+      RAISE SQLSTATE 'GO106' USING HINT = 'Change the value, or free it first.',
+        MESSAGE = format('%sthis write to %s clashes with another entity under the unique %s', prefix, label,
+          answer.subject);
   END CASE;
 END $$;

@@ -55,17 +55,22 @@ CREATE OR REPLACE FUNCTION graph_once.hashed_value(value jsonb) RETURNS bytea LA
     ELSE graph_once.hashed_container(value) END
 $$;
 
--- `props` and `on_create` hold the key, and their nulls. Null props are a delete's.
-CREATE OR REPLACE FUNCTION graph_once.fingerprint_of(
-  write graph_once.planned_write, props jsonb, on_create jsonb)
+-- `props` and `on_create` hold the key, and their nulls.
+CREATE OR REPLACE FUNCTION graph_once.hashed_upsert(props jsonb, on_create jsonb, adjustments jsonb)
+RETURNS bytea LANGUAGE sql STABLE AS $$
+  SELECT graph_once.hashed_word('upsert') || graph_once.hashed_container(props)
+    || CASE WHEN on_create IS NULL THEN '' ELSE graph_once.hashed_container(on_create) END
+    || CASE WHEN adjustments IS NULL THEN '' ELSE graph_once.hashed_container(adjustments) END
+$$;
+
+-- `content` begins with the name of the write's action.
+CREATE OR REPLACE FUNCTION graph_once.fingerprint_of(write graph_once.planned_write, content bytea)
 RETURNS uuid LANGUAGE sql STABLE AS $$
   SELECT graph_once.digest(graph_once.hashed_word('write/1')
     || graph_once.tagged('i', write.replace::integer + 2 * write.first_write_wins::integer)
     || graph_once.tagged('i', write.create_endpoints::integer)
     || graph_once.hashed_integer(write.expect_version) || graph_once.hashed_integer(write.source_position)
-    || CASE WHEN props IS NULL THEN graph_once.hashed_word('delete')
-      ELSE graph_once.hashed_word('upsert') || graph_once.hashed_container(props) END
-    || CASE WHEN on_create IS NULL THEN '' ELSE graph_once.hashed_container(on_create) END)
+    || content)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.request_receipt(claim uuid, request text)

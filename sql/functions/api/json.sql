@@ -3,10 +3,6 @@
 -- jsonb has one kind of number, and keeps its digits. AGE has three. A number becomes an integer or a float
 -- where that prints the same digits, and otherwise a numeric.
 
-CREATE OR REPLACE FUNCTION graph_once.is_integer(number numeric) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-  SELECT scale(number) = 0 AND number BETWEEN -9223372036854775808 AND 9223372036854775807
-$$;
-
 -- The shortest digits of the nearest float, if the number is written as programs write floats: with a
 -- fraction that ends in no needless zero. jsonb forgets an exponent, so a number past 40 digits counts too.
 CREATE OR REPLACE FUNCTION graph_once.shortest_float(number numeric) RETURNS numeric

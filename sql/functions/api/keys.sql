@@ -50,11 +50,20 @@ BEGIN
   RETURN declared;
 END $$;
 
+-- With a null `is_edge` it may be of either kind.
 -- A function compares text by the collation of its arguments, and a caller's column may ignore case.
 CREATE OR REPLACE FUNCTION graph_once.find_label(graph_name text, label_name text, is_edge boolean)
 RETURNS graph_once.labels LANGUAGE sql STABLE AS $$
   SELECT graph_once.confirm_label(graph_once.planned_label(graph_name COLLATE "default", label_name),
     graph_name COLLATE "default", label_name, is_edge)
+$$;
+
+-- For one of many calls, whose neighbors mostly share their labels.
+CREATE OR REPLACE FUNCTION graph_once.same_or_found(
+  last graph_once.labels, graph text, name text, is_edge boolean)
+RETURNS graph_once.labels LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN last.name = name COLLATE "default" AND is_edge <> (last.shape = 'vertex') THEN last
+    ELSE graph_once.find_label(graph, name, is_edge) END
 $$;
 
 -- The key's text. `source` is an object that has the key properties, a list of their values, or a lone value.
@@ -98,26 +107,6 @@ DECLARE
 BEGIN
   RETURN ROW(graph_once.to_key(declared.id, graph_once.vertex_claim(declared.id, key), key), NULL,
     declared.key_names)::graph_once.named_key;
-END $$;
-
--- Whether an undirected edge is stored from `a`: by label name, then integers by size before strings by
--- their bytes.
-CREATE OR REPLACE FUNCTION graph_once.is_lower(a_label text, a_key text, b_label text, b_key text)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  a jsonb;
-  b jsonb;
-BEGIN
-  IF a_label <> b_label THEN RETURN convert_to(a_label, 'UTF8') < convert_to(b_label, 'UTF8'); END IF;
-  FOR n IN 0 .. jsonb_array_length(graph_once.key_values(a_key)) - 1 LOOP
-    a := graph_once.key_values(a_key) -> n;
-    b := graph_once.key_values(b_key) -> n;
-    CONTINUE WHEN a = b;
-    RETURN CASE WHEN jsonb_typeof(a) <> jsonb_typeof(b) THEN jsonb_typeof(a) = 'number'
-      WHEN jsonb_typeof(a) = 'number' THEN a < b
-      ELSE convert_to(a #>> '{}', 'UTF8') < convert_to(b #>> '{}', 'UTF8') END;
-  END LOOP;
-  RETURN true;
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.name_edge(

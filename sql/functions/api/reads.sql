@@ -75,29 +75,81 @@ LANGUAGE sql STABLE AS $$
     graph_once.find_label(graph, end_label, is_edge => false), end_key, key)]) e
 $$;
 
-CREATE OR REPLACE FUNCTION graph_once.edges_of(
-  graph text, label text, vertex_label text, key jsonb, direction text)
-RETURNS TABLE (id bigint, start_id bigint, end_id bigint, properties jsonb,
-  neighbor_id bigint, neighbor_label text, neighbor_properties jsonb)
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION graph_once.vertex_by(graph text, label text, props jsonb)
+RETURNS TABLE (id bigint, version bigint, properties jsonb) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  declared graph_once.labels := graph_once.find_label(graph, label, is_edge => true);
-  sides graph_once.id_column[] := CASE direction WHEN 'outgoing' THEN '{start_id}'
-    WHEN 'incoming' THEN '{end_id}'
-    WHEN 'both' THEN '{start_id, end_id}' END;
-  edge record;
+  wanted text := graph_once.encode(graph_once.check_limits('the props', graph_once.check_props(props)));
+  names jsonb := (SELECT jsonb_agg(name ORDER BY convert_to(name, 'UTF8')) FROM jsonb_object_keys(props) name);
 BEGIN
-  IF sides IS NULL THEN
-    PERFORM graph_once.refuse_input('the direction must be outgoing, incoming or both');
-  ELSIF declared.shape = 'undirected edge' THEN
-    sides := '{start_id, end_id}';
-  END IF;
-  FOR edge IN SELECT * FROM graph_once.read_adjacent(graph, declared.id,
-    (graph_once.vertex_key(graph, vertex_label, key)).key, sides) LOOP
-    IF edge.is_duplicated THEN PERFORM graph_once.refuse_duplicate(vertex_label); END IF;
-    SELECT edge.id, edge.start_id, edge.end_id, graph_once.decode(edge.properties),
-      edge.neighbor_id, edge.neighbor_label, graph_once.decode(edge.neighbor_properties)
-    INTO id, start_id, end_id, properties, neighbor_id, neighbor_label, neighbor_properties;
+  FOR id, version, properties IN
+    SELECT v.id, v.version, graph_once.decode(v.properties) FROM graph_once.read_by_unique_key(graph,
+      (graph_once.find_label(graph, label, is_edge => false)).id, coalesce(names, '[]'), wanted) v
+  LOOP
+    IF id IS NULL THEN PERFORM graph_once.refuse_input(format('%s has no unique key %s', label, names)); END IF;
     RETURN NEXT;
   END LOOP;
 END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.scan(
+  graph text, label text, after bigint DEFAULT NULL, page_size integer DEFAULT 1000)
+RETURNS TABLE (id bigint, start_id bigint, end_id bigint, version bigint, properties jsonb)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF (page_size BETWEEN 1 AND 10000) IS NOT TRUE THEN
+    PERFORM graph_once.refuse_input('a page holds 1 to 10,000 entities');
+  END IF;
+  RETURN QUERY SELECT e.id, e.start_id, e.end_id, e.version, graph_once.decode(e.properties)
+  FROM graph_once.read_page(graph, (graph_once.find_label(graph, label, is_edge => NULL)).id, after, page_size) e;
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.count(graph text, label text) RETURNS bigint LANGUAGE sql STABLE AS $$
+  SELECT graph_once.count_rows(graph, (graph_once.find_label(graph, label, is_edge => NULL)).id)
+$$;
+
+CREATE OR REPLACE FUNCTION graph_once.edges_of_many(
+  graph text, labels jsonb, vertex_label text, keys jsonb, direction text, options jsonb DEFAULT NULL)
+RETURNS TABLE (place integer, id bigint, label text, start_id bigint, end_id bigint, properties jsonb,
+  neighbor_id bigint, neighbor_label text, neighbor_properties jsonb)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  declared graph_once.labels := graph_once.find_label(graph, vertex_label, is_edge => false);
+  label_ids integer[] := ARRAY(
+    SELECT (graph_once.find_label(graph, name #>> '{}', is_edge => true)).id
+    FROM graph_once.list_of('the labels', labels) name);
+  vertices graph_once.key[] := ARRAY(
+    SELECT (graph_once.name_vertex(declared, key)).key FROM graph_once.list_of('the keys', keys) key);
+  sides graph_once.id_column[] := CASE direction WHEN 'outgoing' THEN '{start_id}'
+    WHEN 'incoming' THEN '{end_id}'
+    WHEN 'both' THEN '{start_id, end_id}' END;
+  is_duplicated boolean;
+BEGIN
+  IF options <> 'null' THEN
+    PERFORM graph_once.check_members('the options', options, '{"limit": "integer", "neighbor_keys_only": "boolean"}');
+  END IF;
+  IF sides IS NULL THEN
+    PERFORM graph_once.refuse_input('the direction must be outgoing, incoming or both');
+  ELSIF (options ->> 'limit')::bigint < 0 THEN
+    PERFORM graph_once.refuse_input('the limit must not be negative');
+  END IF;
+  FOR is_duplicated, place, id, label, start_id, end_id, properties, neighbor_id, neighbor_label,
+    neighbor_properties IN
+    SELECT e.is_duplicated, e.place - 1, e.id, e.label, e.start_id, e.end_id, graph_once.decode(e.properties),
+      e.neighbor_id, e.neighbor_label, graph_once.decode(e.neighbor_properties)
+    FROM graph_once.read_neighbors(graph, vertices, label_ids, sides, (options ->> 'limit')::bigint,
+      (options ->> 'neighbor_keys_only')::boolean IS TRUE) e
+    WHERE cardinality(vertices) > 0
+  LOOP
+    IF is_duplicated THEN PERFORM graph_once.refuse_duplicate(vertex_label); END IF;
+    RETURN NEXT;
+  END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.edges_of(
+  graph text, label text, vertex_label text, key jsonb, direction text, options jsonb DEFAULT NULL)
+RETURNS TABLE (id bigint, start_id bigint, end_id bigint, properties jsonb,
+  neighbor_id bigint, neighbor_label text, neighbor_properties jsonb)
+LANGUAGE sql STABLE AS $$
+  SELECT e.id, e.start_id, e.end_id, e.properties, e.neighbor_id, e.neighbor_label, e.neighbor_properties
+  FROM graph_once.edges_of_many(graph, jsonb_build_array(label), vertex_label, jsonb_build_array(key), direction,
+    options) e
+$$;

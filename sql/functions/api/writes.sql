@@ -19,11 +19,11 @@ RETURNS graph_once.written LANGUAGE sql STABLE AS $$
         '{}') END)::graph_once.written
 $$;
 
-CREATE OR REPLACE FUNCTION graph_once.run_write(graph text, target graph_once.named_key, props jsonb,
-  is_once boolean, request text, options jsonb)
+CREATE OR REPLACE FUNCTION graph_once.run_write(graph text, action graph_once.action,
+  target graph_once.named_key, props jsonb, is_once boolean, request text, options jsonb)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 DECLARE
-  call graph_once.checked_write := graph_once.check_write(target, props, is_once, request, options);
+  call graph_once.checked_write := graph_once.check_write(action, target, props, is_once, request, options);
   write graph_once.planned_write := call.write;
   wait_ms integer := graph_once.wait_ms(options);
   retention_ms bigint := graph_once.retention_ms(options);
@@ -50,30 +50,33 @@ END $$;
 
 -- `source` is an upsert's props, or a delete's key.
 CREATE OR REPLACE FUNCTION graph_once.write_vertex(graph text, declared graph_once.labels, source jsonb,
-  is_delete boolean, is_once boolean, request text, options jsonb)
+  action graph_once.action, is_once boolean, request text, options jsonb)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 DECLARE
-  props jsonb := CASE WHEN NOT is_delete THEN graph_once.check_props(source) END;
+  props jsonb := CASE action WHEN 'upsert' THEN graph_once.check_props(source) END;
 BEGIN
-  RETURN graph_once.run_write(graph, graph_once.name_vertex(declared, source), props, is_once, request, options);
+  RETURN graph_once.run_write(graph, action, graph_once.name_vertex(declared, source), props, is_once, request,
+    options);
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.write_edge(graph text, declared graph_once.labels,
   start_label graph_once.labels, start_key jsonb, end_label graph_once.labels, end_key jsonb, source jsonb,
-  is_delete boolean, is_once boolean, request text, options jsonb)
+  action graph_once.action, is_once boolean, request text, options jsonb)
 RETURNS graph_once.written LANGUAGE plpgsql AS $$
 DECLARE
-  props jsonb := CASE WHEN NOT is_delete THEN graph_once.check_props(source) END;
+  props jsonb := CASE action WHEN 'upsert' THEN graph_once.check_props(source) END;
 BEGIN
   -- `source` may be left out, so options are easily put in its place, where they would be lost.
-  IF options IS NULL AND source ?| '{create_endpoints, expect_version, first_write_wins}'
-    AND jsonb_typeof(source) = 'object' THEN
-    PERFORM graph_once.refuse_as_options(CASE WHEN is_delete THEN 'the key' ELSE 'the object of props' END);
-  ELSIF is_delete AND cardinality(declared.key_names) = 0 AND source <> '{}' THEN
+  IF options IS NULL AND jsonb_typeof(source) = 'object'
+    AND (source ?| '{create_endpoints, expect_version, first_write_wins}'
+      OR 'object' IN (jsonb_typeof(source -> 'add'), jsonb_typeof(source -> 'union')))
+  THEN
+    PERFORM graph_once.refuse_as_options(CASE action WHEN 'delete' THEN 'the key' ELSE 'the object of props' END);
+  ELSIF action = 'delete' AND cardinality(declared.key_names) = 0 AND source <> '{}' THEN
     -- The other options have names that a property may well have, but this label reads none from a key.
     PERFORM graph_once.check_not_options('the key', source::text);
   END IF;
-  RETURN graph_once.run_write(graph,
+  RETURN graph_once.run_write(graph, action,
     graph_once.name_edge(declared, start_label, start_key, end_label, end_key, source),
     props, is_once, request, options);
 END $$;
@@ -84,28 +87,42 @@ CREATE OR REPLACE FUNCTION graph_once.upsert_vertex(
   graph text, label text, props jsonb, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE sql AS $$
   SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), props,
-    is_delete => false, is_once => false, request => NULL, options => options)
+    action => 'upsert', is_once => false, request => NULL, options => options)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.upsert_vertex_once(graph text, label text, props jsonb,
   request text DEFAULT NULL, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE sql AS $$
   SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), props,
-    is_delete => false, is_once => true, request => request, options => options)
+    action => 'upsert', is_once => true, request => request, options => options)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_vertex(
   graph text, label text, key jsonb, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE sql AS $$
   SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), key,
-    is_delete => true, is_once => false, request => NULL, options => options)
+    action => 'delete', is_once => false, request => NULL, options => options)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_vertex_once(graph text, label text, key jsonb,
   request text, options jsonb DEFAULT NULL)
 RETURNS graph_once.written LANGUAGE sql AS $$
   SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), key,
-    is_delete => true, is_once => true, request => request, options => options)
+    action => 'delete', is_once => true, request => request, options => options)
+$$;
+
+CREATE OR REPLACE FUNCTION graph_once.erase_vertex(
+  graph text, label text, key jsonb, options jsonb DEFAULT NULL)
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), key,
+    action => 'erase', is_once => false, request => NULL, options => options)
+$$;
+
+CREATE OR REPLACE FUNCTION graph_once.erase_vertex_once(graph text, label text, key jsonb,
+  request text, options jsonb DEFAULT NULL)
+RETURNS graph_once.written LANGUAGE sql AS $$
+  SELECT graph_once.write_vertex(graph, graph_once.find_label(graph, label, is_edge => false), key,
+    action => 'erase', is_once => true, request => request, options => options)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.upsert_edge(
@@ -115,7 +132,7 @@ RETURNS graph_once.written LANGUAGE sql AS $$
   SELECT graph_once.write_edge(graph, graph_once.find_label(graph, label, is_edge => true),
     graph_once.find_label(graph, start_label, is_edge => false), start_key,
     graph_once.find_label(graph, end_label, is_edge => false), end_key, props,
-    is_delete => false, is_once => false, request => NULL, options => options)
+    action => 'upsert', is_once => false, request => NULL, options => options)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.upsert_edge_once(graph text, label text,
@@ -125,7 +142,7 @@ RETURNS graph_once.written LANGUAGE sql AS $$
   SELECT graph_once.write_edge(graph, graph_once.find_label(graph, label, is_edge => true),
     graph_once.find_label(graph, start_label, is_edge => false), start_key,
     graph_once.find_label(graph, end_label, is_edge => false), end_key, props,
-    is_delete => false, is_once => true, request => request, options => options)
+    action => 'upsert', is_once => true, request => request, options => options)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_edge(
@@ -135,7 +152,7 @@ RETURNS graph_once.written LANGUAGE sql AS $$
   SELECT graph_once.write_edge(graph, graph_once.find_label(graph, label, is_edge => true),
     graph_once.find_label(graph, start_label, is_edge => false), start_key,
     graph_once.find_label(graph, end_label, is_edge => false), end_key, key,
-    is_delete => true, is_once => false, request => NULL, options => options)
+    action => 'delete', is_once => false, request => NULL, options => options)
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.delete_edge_once(graph text, label text,
@@ -145,7 +162,7 @@ RETURNS graph_once.written LANGUAGE sql AS $$
   SELECT graph_once.write_edge(graph, graph_once.find_label(graph, label, is_edge => true),
     graph_once.find_label(graph, start_label, is_edge => false), start_key,
     graph_once.find_label(graph, end_label, is_edge => false), end_key, key,
-    is_delete => true, is_once => true, request => request, options => options)
+    action => 'delete', is_once => true, request => request, options => options)
 $$;
 
 -- Makes every connection forget the variable-length paths that AGE 1.8 has cached. For after a commit.

@@ -26,8 +26,7 @@ BEGIN
       RETURN NEXT ROW(n, false,
         graph_once.to_bigint(entity.id), graph_once.to_bigint(entity.start_id),
           graph_once.to_bigint(entity.end_id),
-        graph_once.version_after((SELECT c.version FROM graph_once.claims c WHERE c.key = keys[n].claim),
-          true, 0),
+        graph_once.version_of(keys[n].claim),
         graph_once.to_text(coalesce(entity.properties,
           (graph_once.read_rows(graph, keys[n:n], ends,
             room => NULL))[1].properties)))::graph_once.read_entity;
@@ -35,32 +34,76 @@ BEGIN
   END LOOP;
 END $$;
 
--- The edges that have a vertex at one of `sides`, oldest first, each with the vertex at its other end.
-CREATE OR REPLACE FUNCTION graph_once.read_adjacent(graph text, label_id integer, vertex graph_once.key,
-  sides graph_once.id_column[])
-RETURNS TABLE (is_duplicated boolean, id bigint, start_id bigint, end_id bigint, properties text,
-  neighbor_id bigint, neighbor_label text, neighbor_properties text)
-LANGUAGE plpgsql STABLE
-SET enable_nestloop = off SET plan_cache_mode = force_generic_plan SET jit = off SET extra_float_digits = 3
+-- Some rows of one label, as a client gets them and in the order of their ids.
+-- A row that no guarded write can name has no claim, and so is at the first version.
+CREATE OR REPLACE FUNCTION graph_once.with_versions(declared graph_once.labels, rows graph_once.stored_row[])
+RETURNS SETOF graph_once.read_entity LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_nestloop = off SET plan_cache_mode = force_generic_plan SET jit = off
+SET extra_float_digits = 3
 AS $$
+BEGIN
+  RETURN QUERY
+  SELECT NULL::integer, false,
+    graph_once.to_bigint(r.id), graph_once.to_bigint(r.start_id), graph_once.to_bigint(r.end_id),
+    graph_once.version_after((SELECT c.version FROM graph_once.claims c WHERE c.key = named.claim), true, 0),
+    textin(ag_catalog.agtype_out(r.properties))
+  FROM unnest(rows) r
+  LEFT JOIN (
+    SELECT DISTINCT ON (id) id, claim FROM unnest(graph_once.name_changes(declared, ARRAY(
+      SELECT graph_once.unnamed_change(id, start_id, end_id, before => properties, after => NULL)
+      FROM unnest(rows))))) named ON named.id OPERATOR(ag_catalog.=) r.id
+  ORDER BY r.id;
+END $$;
+
+-- The entities whose ids follow `after`: at most `most`, and past the first at most 32 MiB of them.
+CREATE OR REPLACE FUNCTION graph_once.read_page(graph text, label_id integer, after bigint, most integer)
+RETURNS SETOF graph_once.read_entity LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
   label graph_once.label := graph_once.open_label(graph, label_id, will_write => false);
-  own graph_once.stored_row := (graph_once.read_rows(graph, ARRAY[vertex], NULL, room => 0))[1];
+  rows graph_once.stored_row[];
 BEGIN
-  is_duplicated := own.obstacle IS NOT DISTINCT FROM 'duplicated';
-  IF is_duplicated THEN
-    RETURN NEXT;
+  EXECUTE format($page$
+    SELECT array_agg(ROW(NULL, id, start_id, end_id, properties, NULL)::graph_once.stored_row) FROM (
+      SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS ahead
+      FROM (
+        SELECT t.id, %s, t.properties, graph_once.full_size(t.properties) FROM ONLY %s t
+        WHERE t.id OPERATOR(ag_catalog.>) $1 ORDER BY t.id LIMIT $2) page (id, start_id, end_id, properties, size)
+      ) sized
+    WHERE ahead < 32 << 20 $page$, graph_once.ends_sql(label), label.home)
+  INTO rows USING graph_once.to_graphid(greatest(after, 0)), most;
+  PERFORM graph_once.check_not_rewritten(label.home);
+  RETURN QUERY SELECT * FROM graph_once.with_versions(graph_once.declaration(label_id), rows);
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.count_rows(graph text, label_id integer) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  home regclass := (graph_once.open_label(graph, label_id, will_write => false)).home;
+  total bigint;
+BEGIN
+  EXECUTE format('SELECT count(*) FROM ONLY %s', home) INTO total;
+  PERFORM graph_once.check_not_rewritten(home);
+  RETURN total;
+END $$;
+
+-- The vertex that has these `wanted` properties, whose sorted `names` are a unique key.
+-- Gives a row with no id if they are none.
+CREATE OR REPLACE FUNCTION graph_once.read_by_unique_key(graph text, label_id integer, names jsonb, wanted text)
+RETURNS SETOF graph_once.read_entity LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET jit = off SET extra_float_digits = 3 AS $$
+DECLARE
+  label graph_once.label := graph_once.open_label(graph, label_id, will_write => false);
+  rows graph_once.stored_row[];
+BEGIN
+  IF names NOT IN (SELECT graph_once.unique_keys_of(label_id)) THEN
+    RETURN NEXT NULL;
     RETURN;
   END IF;
-  RETURN QUERY
-  WITH edges AS (
-    SELECT e.*, CASE WHEN e.start_id OPERATOR(ag_catalog.=) own.id THEN e.end_id ELSE e.start_id END AS other
-    FROM graph_once.rows_by_id(label, sides, ARRAY[own.id]) e)
-  SELECT false, graph_once.to_bigint(e.id), graph_once.to_bigint(e.start_id), graph_once.to_bigint(e.end_id),
-    textin(ag_catalog.agtype_out(e.properties)),
-    graph_once.to_bigint(v.id), v.label_name, textin(ag_catalog.agtype_out(v.properties))
-  FROM edges e
-  LEFT JOIN graph_once.vertices_by_id(label.graph_id, ARRAY(SELECT DISTINCT other FROM edges)) v
-    ON v.id OPERATOR(ag_catalog.=) e.other
-  ORDER BY e.id;
+  EXECUTE format($read$
+    SELECT array_agg(ROW(NULL, t.id, NULL, NULL, t.properties, NULL)::graph_once.stored_row)
+    FROM ONLY %s t WHERE %s = %s
+    $read$, label.home, graph_once.unique_sql(names, 't.properties'), graph_once.unique_sql(names, '$1'))
+  INTO rows USING graph_once.to_agtype(wanted);
+  PERFORM graph_once.check_not_rewritten(label.home);
+  RETURN QUERY SELECT * FROM graph_once.with_versions(graph_once.declaration(label_id), rows);
 END $$;

@@ -3,10 +3,6 @@
 -- A function that writes to a label has no SET clause, so that the owner's triggers, checks and
 -- policies run under the session's own settings.
 
--- All the properties of several maps. Where they differ, the later one wins.
-CREATE OR REPLACE AGGREGATE graph_once.merged(ag_catalog.agtype) (SFUNC = ag_catalog.agtype_concat,
-  STYPE = ag_catalog.agtype);
-
 -- What becomes of each row that is a copy or must move. Edges are compared by where they will be, once
 -- each of `vertex_ids` is replaced by its match in `kept_ids`.
 --
@@ -54,8 +50,7 @@ AS $$
   SELECT (sum(200 + coalesce(graph_once.full_size(before) + graph_once.full_size(after), 0))
       OVER (ORDER BY kept_id, kept_row))::bigint >> 22,
     row_id, id, kept_id, action, is_moved,
-    ROW(NULL, NULL, NULL, id, NULL, before, after, start_id, NULL, NULL, end_id, NULL,
-      NULL)::graph_once.change
+    graph_once.unnamed_change(id, start_id, end_id, before, after)
   FROM decided
 $$;
 

@@ -55,8 +55,7 @@ BEGIN
     INTO row_ids USING due.row_ids;
     PERFORM graph_once.account_for_rows(cardinality(row_ids), cardinality(due.row_ids));
     changes := ARRAY(
-      SELECT ROW(NULL, NULL, NULL, id, NULL, properties, properties, start_id, NULL, NULL, end_id, NULL,
-        NULL)::graph_once.change
+      SELECT graph_once.unnamed_change(id, start_id, end_id, before => properties, after => properties)
       FROM graph_once.read_copies(home, row_ids));
     PERFORM graph_once.record_repairs(home, changes, due.former_ids);
     renumbered := renumbered + cardinality(row_ids);

@@ -19,6 +19,7 @@ DECLARE
   write graph_once.planned_write;
   sent ag_catalog.agtype;
   before ag_catalog.agtype;
+  adjusted record;
   outcome graph_once.outcome;
   -- What is left to do.
   created graph_once.stored_row[];
@@ -51,6 +52,15 @@ BEGIN
       sent := graph_once.to_agtype(write.props);
       before := entity.properties;
       entity.properties := graph_once.properties_after(write, sent, before, claim.is_stub);
+      IF write.adjustments IS NOT NULL AND NOT graph_once.keeps_stored(write, before, claim.is_stub) THEN
+        adjusted := graph_once.adjust(write.adjustments, before, entity.properties);
+        IF adjusted.refusal IS NOT NULL THEN
+          answers[n] := graph_once.refused(write.place, adjusted.refusal, subject => adjusted.name);
+          entity.properties := before;
+          CONTINUE;
+        END IF;
+        entity.properties := adjusted.properties;
+      END IF;
       outcome := graph_once.outcome_of(before, entity.properties);
       IF write.is_stub OR claim.is_stub OR write.source_position IS NOT NULL THEN
         claim.is_stub := write.is_stub AND (before IS NULL OR claim.is_stub);
@@ -121,7 +131,7 @@ BEGIN
       FILTER (WHERE label.has_change_events AND outcome <> 'unchanged')
   INTO decisions FROM counted
   HAVING NOT bool_or(graph_once.is_in_doubt(write, entity, label.is_edge) OR (claim).is_stub
-    OR (write).is_stub
+    OR (write).is_stub OR (write).adjustments IS NOT NULL
     OR graph_once.must_go_alone(label.table_kind, entity, was_changed => false, room => 0));
   RETURN CASE WHEN FOUND THEN decisions END;
 END $$;
@@ -134,7 +144,7 @@ CREATE OR REPLACE FUNCTION graph_once.decide(
 RETURNS graph_once.decisions LANGUAGE sql STABLE AS $$
   SELECT coalesce(
     CASE WHEN cardinality(keys) = cardinality(writes) AND cardinality(keys) > 1 AND answers IS NULL
-      AND writes[1].props IS NOT NULL
+      AND writes[1].props IS NOT NULL AND writes[1].adjustments IS NULL
       THEN graph_once.decide_at_once(label, keys, writes, claims, rows, ends) END,
     graph_once.decide_in_turn(label, keys, writes, answers, claims, rows, ends, retention))
 $$;

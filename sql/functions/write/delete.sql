@@ -19,7 +19,7 @@ END $$;
 CREATE OR REPLACE FUNCTION graph_once.forget_receipts(keys graph_once.key[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-  DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT (unnest(keys)).claim));
+  DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT (unnest(keys)).claim)) AND expires_at IS NULL;
 END $$;
 
 -- Locks every edge of the vertices, and says whether they have any.
@@ -28,9 +28,23 @@ LANGUAGE plpgsql AS $$
 DECLARE
   has_edges boolean;
 BEGIN
+  IF row_security_active(quote_ident(graph) || '._ag_label_edge') THEN
+    RAISE insufficient_privilege
+      USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
+  END IF;
   EXECUTE 'SELECT ' || graph_once.graph_function(graph, 'lock_edges') || '($1)' INTO has_edges
     USING vertex_ids;
   RETURN has_edges;
+END $$;
+
+-- A cursor over the same edges. Each row is a table and some of its edges.
+CREATE OR REPLACE FUNCTION graph_once.open_edges(graph text, vertex_ids ag_catalog.graphid[]) RETURNS refcursor
+LANGUAGE plpgsql AS $$
+DECLARE
+  parts refcursor;
+BEGIN
+  EXECUTE 'SELECT ' || graph_once.graph_function(graph, 'open_edges') || '($1)' INTO parts USING vertex_ids;
+  RETURN parts;
 END $$;
 
 -- For a client whose deletes take several statements.
@@ -55,15 +69,10 @@ DECLARE
   edges graph_once.stored_row[];
   triggers_ran boolean;
 BEGIN
-  IF row_security_active(all_edges) THEN
-    RAISE insufficient_privilege
-      USING MESSAGE = 'a row policy on _ag_label_edge could hide edges of this vertex, which would then dangle';
-  END IF;
   -- A further pass takes the edges that triggers changed or added during the one before.
   FOR pass IN 1 .. 100 LOOP
     IF NOT graph_once.lock_edges(label.graph, vertex_ids) THEN RETURN pass > 1; END IF;
-    EXECUTE 'SELECT ' || graph_once.graph_function(label.graph, 'open_edges') || '($1)' INTO parts
-      USING vertex_ids;
+    parts := graph_once.open_edges(label.graph, vertex_ids);
     triggers_ran := false;
     LOOP
       FETCH parts INTO home, edges;
@@ -72,7 +81,7 @@ BEGIN
         edges := graph_once.unmoved_edges(all_edges, home, edges);
         CONTINUE WHEN edges IS NULL;
       END IF;
-      PERFORM graph_once.record_detached(label.graph_id, edges, retention);
+      PERFORM graph_once.record_removed(label.graph_id, edges, retention);
       PERFORM graph_once.delete_edges(all_edges, home, graph_once.row_ids_of(edges));
       IF graph_once.sets_off_writes(home) THEN
         triggers_ran := true;
@@ -115,24 +124,37 @@ BEGIN
   END IF;
 END $$;
 
--- Moves the edges' claims on, forgets their receipts and emits their events.
--- They have one label, which may be undeclared.
-CREATE OR REPLACE FUNCTION graph_once.record_detached(
-  graph_id uuid, edges graph_once.stored_row[], retention interval)
+-- For rows that go with no write of their own: moves their claims on, forgets their receipts and emits their
+-- events. They have one label, which may be undeclared.
+CREATE OR REPLACE FUNCTION graph_once.record_removed(
+  graph_id uuid, rows graph_once.stored_row[], retention interval)
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $$
 DECLARE
-  declared graph_once.labels;
+  declared graph_once.labels := graph_once.declaration_by_id(graph_id, rows[1].id);
   changes graph_once.change[];
 BEGIN
-  SELECT l.* INTO declared FROM graph_once.labels l JOIN graph_once.graphs g ON g.id = l.graph
-  WHERE g.id = graph_id AND l.age_id = graph_once.to_bigint(edges[1].id) >> 48
-    AND graph_once.is_alive(g.name, l.id);
-  IF NOT FOUND THEN RETURN; END IF;
+  IF declared.id IS NULL THEN RETURN; END IF;
   changes := graph_once.name_changes(declared, ARRAY(
-    SELECT ROW(NULL, NULL, NULL, id, NULL, properties, NULL, start_id, NULL, NULL, end_id, NULL,
-      NULL)::graph_once.change
-    FROM unnest(edges)));
-  DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT (unnest(changes)).claim));
+    SELECT graph_once.unnamed_change(id, start_id, end_id, before => properties, after => NULL)
+    FROM unnest(rows)));
+  DELETE FROM graph_once.receipts WHERE key = ANY (ARRAY(SELECT (unnest(changes)).claim)) AND expires_at IS NULL;
   PERFORM graph_once.count_changes(declared, changes, expiry => clock_timestamp() + retention);
+END $$;
+
+-- The same for each part of a cursor such as `open_edges` gives. With `deletes` it also deletes the rows.
+CREATE OR REPLACE FUNCTION graph_once.record_all_removed(
+  graph_id uuid, parts refcursor, deletes boolean, retention interval)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  home regclass;
+  rows graph_once.stored_row[];
+BEGIN
+  LOOP
+    FETCH parts INTO home, rows;
+    EXIT WHEN NOT FOUND;
+    PERFORM graph_once.record_removed(graph_id, rows, retention);
+    IF deletes THEN PERFORM graph_once.delete_rows(home, graph_once.row_ids_of(rows)); END IF;
+  END LOOP;
+  CLOSE parts;
 END $$;

@@ -57,7 +57,7 @@ DECLARE
 BEGIN
   FOR part IN SELECT * FROM graph_once.plan_stubs(keys, endpoints, writes, decisions.answers) LOOP
     PERFORM graph_once.write_all(graph, part.vertices, NULL, part.stubs, writer,
-      graph_once.millis(current_setting('lock_timeout')::interval)::integer, graph_once.millis(retention));
+      graph_once.present_wait_ms(), graph_once.millis(retention));
   END LOOP;
   RETURN FOUND;
 END $$;

@@ -25,7 +25,7 @@ RETURNS graph_once.answer LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN receipt.fingerprint <> fingerprint THEN graph_once.refused(place, 'key_reused')
     ELSE graph_once.answered(place, receipt.outcome, true,
       coalesce(receipt.former_id, receipt.entity), receipt.start_id, receipt.end_id, receipt.version,
-        receipt.properties) END
+      CASE receipt.outcome WHEN 'erased' THEN '{}' ELSE receipt.properties END) END
 $$;
 
 -- The answer to each write, or null where it is no repeat.
@@ -42,7 +42,7 @@ DECLARE
 BEGIN
   FOR n IN 1 .. cardinality(writes) LOOP
     CONTINUE WHEN writes[n].receipt IS DISTINCT FROM keys[writes[n].entity].claim;
-    void := graph_once.void_receipts(label, keys, endpoints, holds_claims);
+    void := graph_once.void_receipts(label, keys, endpoints, writes, holds_claims);
     EXIT;
   END LOOP;
   RETURN ARRAY(
@@ -56,10 +56,11 @@ BEGIN
     FROM (SELECT unnest(writes) AS write) listed);
 END $$;
 
--- A receipt without a request holds while its entity is there under its key. This gives those that
--- do not, as the caller sees it. With the claims held, it removes those whose entities are surely gone.
+-- A receipt without a request holds while its entity is there under its key, or after an erasure for a
+-- repeat of the same write. This gives those that do not hold, as the caller sees it.
+-- With the claims held, it removes those whose entities are surely gone.
 CREATE OR REPLACE FUNCTION graph_once.void_receipts(label graph_once.label,
-  keys graph_once.key[], endpoints graph_once.key[], holds_claims boolean)
+  keys graph_once.key[], endpoints graph_once.key[], writes graph_once.planned_write[], holds_claims boolean)
 RETURNS uuid[] LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $$
@@ -72,14 +73,16 @@ BEGIN
   SELECT array_agg(claim), array_agg(claim) FILTER (WHERE obstacle IS NULL)
   INTO void, gone
   FROM (
-    SELECT keys[n].claim, rows[n].id,
+    SELECT keys[n].claim, rows[n].id, sent_fingerprint,
       graph_once.obstacle_to(rows[n], ends[keys[n].start_at], ends[keys[n].end_at]) AS obstacle
-    FROM generate_subscripts(keys, 1) n) listed
-  WHERE obstacle IS DISTINCT FROM 'duplicated'
-    AND (SELECT r.entity IS DISTINCT FROM graph_once.to_bigint(id) FROM graph_once.receipts r
-      WHERE r.key = claim);
+    FROM (SELECT entity, fingerprint FROM unnest(writes) WHERE receipt = keys[entity].claim)
+      by_key (n, sent_fingerprint)) listed
+  WHERE obstacle IS DISTINCT FROM 'duplicated' AND (
+    SELECT CASE r.outcome WHEN 'erased' THEN r.fingerprint <> sent_fingerprint
+      ELSE r.entity IS DISTINCT FROM graph_once.to_bigint(id) END
+    FROM graph_once.receipts r WHERE r.key = claim);
   IF holds_claims AND gone IS NOT NULL THEN
-    DELETE FROM graph_once.receipts WHERE key = ANY (gone);
+    DELETE FROM graph_once.receipts WHERE key = ANY (gone) AND expires_at IS NULL;
   END IF;
   RETURN void;
 END $$;

@@ -10,21 +10,34 @@ END $$;
 
 -- A receipt without a request has its claim's key and no expiry, so it is kept only where there is an entity.
 CREATE OR REPLACE FUNCTION graph_once.new_receipts(label_id integer, keys graph_once.key[],
-  writes graph_once.planned_write[], answers graph_once.answer[], bound_role text, expiry timestamptz)
+  endpoints graph_once.key[], writes graph_once.planned_write[], answers graph_once.answer[],
+  bound_role text, expiry timestamptz)
 RETURNS TABLE (key uuid, fingerprint uuid, label integer, writer text, expires_at timestamptz,
   outcome graph_once.outcome, entity bigint, start_id bigint, end_id bigint, version bigint,
-  properties ag_catalog.agtype)
+  properties ag_catalog.agtype, vertex uuid, other_vertex uuid)
 LANGUAGE sql IMMUTABLE AS $$
   SELECT (write).receipt, (write).fingerprint, label_id, bound_role,
     CASE WHEN (write).receipt <> keys[(write).entity].claim THEN expiry END,
-    (answer).outcome, (answer).id, (answer).start_id, (answer).end_id, (answer).version, (answer).properties
+    (answer).outcome, (answer).id, (answer).start_id, (answer).end_id, (answer).version, (answer).properties,
+    coalesce(endpoints[keys[(write).entity].start_at].claim, keys[(write).entity].claim),
+    endpoints[keys[(write).entity].end_at].claim
   FROM (SELECT unnest(writes) AS write, unnest(answers) AS answer) listed
   WHERE (write).receipt IS NOT NULL AND (answer).outcome IS NOT NULL AND NOT (answer).replayed
     AND ((answer).id IS NOT NULL OR (write).receipt <> keys[(write).entity].claim)
 $$;
 
+-- An erased key that has been written once more, in another way, gets the receipt of that write.
+CREATE OR REPLACE FUNCTION graph_once.forget_erased_receipts(
+  writes graph_once.planned_write[], answers graph_once.answer[])
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  DELETE FROM graph_once.receipts WHERE outcome = 'erased' AND key = ANY (ARRAY(
+    SELECT (write).receipt FROM (SELECT unnest(writes) AS write, unnest(answers) AS answer) listed
+    WHERE (answer).id IS NOT NULL AND NOT (answer).replayed));
+END $$;
+
 CREATE OR REPLACE FUNCTION graph_once.record_receipts(label graph_once.label, keys graph_once.key[],
-  writes graph_once.planned_write[], answers graph_once.answer[], retention interval)
+  endpoints graph_once.key[], writes graph_once.planned_write[], answers graph_once.answer[], retention interval)
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
@@ -33,9 +46,9 @@ DECLARE
   stored integer;
 BEGIN
   IF NOT label.binds_caller THEN
-    INSERT INTO graph_once.receipts
-      (key, fingerprint, label, writer, expires_at, outcome, entity, start_id, end_id, version, properties)
-    SELECT * FROM graph_once.new_receipts(label.id, keys, writes, answers, NULL, expiry);
+    INSERT INTO graph_once.receipts (key, fingerprint, label, writer, expires_at, outcome, entity,
+      start_id, end_id, version, properties, vertex, other_vertex)
+    SELECT * FROM graph_once.new_receipts(label.id, keys, endpoints, writes, answers, NULL, expiry);
     RETURN;
   END IF;
 
@@ -45,12 +58,14 @@ BEGIN
     WHERE answers[n].outcome IN ('created', 'deleted') AND NOT answers[n].replayed);
   DELETE FROM graph_once.receipts r WHERE r.key = ANY (ended) AND r.expires_at IS NULL;
   PERFORM graph_once.forget_hidden_receipts(ended);
-  INSERT INTO graph_once.receipts
-    (key, fingerprint, label, writer, expires_at, outcome, entity, start_id, end_id, version, properties)
-  SELECT * FROM graph_once.new_receipts(label.id, keys, writes, answers, current_user::text, expiry)
+  INSERT INTO graph_once.receipts (key, fingerprint, label, writer, expires_at, outcome, entity,
+    start_id, end_id, version, properties, vertex, other_vertex)
+  SELECT * FROM graph_once.new_receipts(label.id, keys, endpoints, writes, answers, current_user::text, expiry)
   ON CONFLICT DO NOTHING;
   GET DIAGNOSTICS stored = ROW_COUNT;
-  IF stored < (SELECT count(*) FROM graph_once.new_receipts(label.id, keys, writes, answers, NULL, NULL)) THEN
+  IF stored < (
+    SELECT count(*) FROM graph_once.new_receipts(label.id, keys, endpoints, writes, answers, NULL, NULL))
+  THEN
     RAISE SQLSTATE 'GO101' USING MESSAGE = format(
       'a write to %s was applied before, and row security hides its response', label.name);
   END IF;

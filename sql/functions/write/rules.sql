@@ -1,15 +1,22 @@
 -- The rules by which `decide` judges one write. Nothing here touches a table.
 
--- The entity's properties after a write whose props are `sent`.
--- Null, there and in `before`, where it is absent.
--- A stub counts as absent for `creation_props` and `first_write_wins`.
+-- Whether an upsert leaves what was there `before` as it is.
+-- That is null for an absent entity, and a stub counts as absent for `first_write_wins`.
+CREATE OR REPLACE FUNCTION graph_once.keeps_stored(
+  write graph_once.planned_write, before ag_catalog.agtype, is_stub boolean)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT before IS NOT NULL AND (write.is_stub OR (write.first_write_wins AND NOT is_stub))
+$$;
+
+-- The entity's properties after a write whose props are `sent`, but for its adjustments. Null if it is absent.
+-- A stub counts as absent for `creation_props` too.
 CREATE OR REPLACE FUNCTION graph_once.properties_after(write graph_once.planned_write, sent ag_catalog.agtype,
   before ag_catalog.agtype, is_stub boolean)
 RETURNS ag_catalog.agtype LANGUAGE sql STABLE AS $$
   SELECT CASE
     WHEN sent IS NULL THEN NULL
     WHEN before IS NULL OR (is_stub AND write.replace) THEN coalesce(write.creation_props, sent)
-    WHEN write.is_stub OR (write.first_write_wins AND NOT is_stub) THEN before
+    WHEN graph_once.keeps_stored(write, before, is_stub) THEN before
     WHEN write.replace THEN sent
     WHEN is_stub OR write.removals IS NOT NULL THEN graph_once.without_members(
       before OPERATOR(ag_catalog.||) coalesce(CASE WHEN is_stub THEN write.creation_props END, sent),
@@ -84,6 +91,9 @@ BEGIN
     RETURN graph_once.refused(write.place, 'missing_end');
   ELSIF write.expect_version <> version THEN
     RETURN graph_once.refused(write.place, 'version_conflict', version);
+  ELSIF entity.obstacle IS NOT NULL AND write.erases THEN
+    RAISE insufficient_privilege USING MESSAGE = format(
+      'row-level security on %s may hide the vertex that has this key, so it cannot be erased', label.name);
   ELSIF entity.obstacle = 'hidden' AND write.props IS NULL THEN
     RETURN graph_once.answer_with(write.place, graph_once.to_agtype(write.props), 'absent', entity, version);
   ELSIF entity.obstacle = 'hidden' THEN

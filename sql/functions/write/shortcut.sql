@@ -7,7 +7,7 @@
 CREATE OR REPLACE FUNCTION graph_once.only_merges(write graph_once.planned_write)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT write.props IS NOT NULL AND NOT (write.replace OR write.first_write_wins OR write.create_endpoints)
-    AND num_nonnulls(write.removals, write.creation_props, write.expect_version) = 0
+    AND num_nonnulls(write.removals, write.creation_props, write.adjustments, write.expect_version) = 0
 $$;
 
 CREATE OR REPLACE FUNCTION graph_once.plan_merge(
@@ -29,7 +29,7 @@ BEGIN
   IF write.receipt IS NOT NULL THEN
     SELECT r.* INTO stored FROM graph_once.receipts r WHERE r.key = write.receipt;
     IF FOUND THEN
-      RETURN CASE WHEN stored.expires_at IS NULL OR row_security_active(home) THEN graph_once.postponed(0)
+      RETURN CASE WHEN write.receipt = write.claim OR row_security_active(home) THEN graph_once.postponed(0)
         ELSE graph_once.replay(0, write.fingerprint, stored) END;
     END IF;
   END IF;
@@ -96,11 +96,12 @@ BEGIN
   END IF;
   IF write.receipt IS NOT NULL THEN
     INSERT INTO graph_once.receipts (key, fingerprint, label, expires_at, outcome, entity, start_id, end_id,
-      version, properties)
+      version, properties, vertex, other_vertex)
     VALUES (write.receipt, write.fingerprint, write.label,
       CASE WHEN write.receipt <> write.claim
         THEN clock_timestamp() + write.retention_ms * interval '1 ms' END,
-      answer.outcome, answer.id, answer.start_id, answer.end_id, answer.version, answer.properties);
+      answer.outcome, answer.id, answer.start_id, answer.end_id, answer.version, answer.properties,
+      coalesce(write.endpoints[1].claim, write.claim), write.endpoints[2].claim);
   END IF;
   IF has_change_events AND answer.outcome <> 'unchanged' THEN
     PERFORM graph_once.emit_changes(

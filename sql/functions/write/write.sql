@@ -4,7 +4,7 @@
 -- in lock order, and the `endpoints` of its edges are in lock order. `writes` are sorted by key and then
 -- in call order, so that each entity's fold into one change to the graph.
 --
--- Clients call `write_all` or `write_one`. The steps are in `run_steps`, at the end.
+-- Clients call `write_all` or `write_one`. The steps are in `run_steps` and `carry_out`, at the end.
 --
 -- The owner's triggers and checks run under the settings of the statement that reaches them.
 -- So nothing on the way to them has a SET clause, but for the limit on waiting.
@@ -77,10 +77,6 @@ DECLARE
   receipts uuid[] := graph_once.receipts_of(writes);
   label graph_once.label;
   answers graph_once.answer[];
-  ends graph_once.stored_row[];  -- the endpoints' rows
-  claims graph_once.claims[];
-  rows graph_once.stored_row[];
-  decisions graph_once.decisions;
 BEGIN
   -- First with no lock, in case these are all repeats.
   IF graph_once.is_any_stored(receipts[:1]) THEN
@@ -90,40 +86,75 @@ BEGIN
   END IF;
 
   label := graph_once.open_label(graph, keys[1].label, will_write => true);
+  -- An older snapshot could miss an edge, and leave it dangling.
+  IF writes[1].props IS NULL AND NOT label.is_edge AND NOT graph_once.reads_committed() THEN
+    RETURN graph_once.refuse_rest(writes, answers, 'isolation');
+  END IF;
   IF label.table_kind <> 'plain' THEN
     PERFORM graph_once.check_writer(label, writer, writes[1]);
-  END IF;
-  IF label.is_edge THEN
-    ends := graph_once.claim_endpoints(graph, endpoints, writes[1].create_endpoints, retention);
-  ELSIF writes[1].props IS NULL THEN
-    -- An older snapshot could miss an edge, and leave it dangling.
-    IF NOT graph_once.reads_committed() THEN
-      RETURN graph_once.refuse_rest(writes, answers, 'isolation');
+    IF writes[1].props IS NOT NULL AND graph_once.has_unique_index(label.home) THEN
+      RETURN graph_once.carry_out_unless_clashing(label, keys, endpoints, writes, receipts, writer, retention);
     END IF;
+  END IF;
+  RETURN graph_once.carry_out(label, keys, endpoints, writes, receipts, writer, retention);
+END $$;
+
+-- The steps from the claim on.
+CREATE OR REPLACE FUNCTION graph_once.carry_out(
+  label graph_once.label, keys graph_once.key[], endpoints graph_once.key[], writes graph_once.planned_write[],
+  receipts uuid[], writer graph_once.writer, retention interval)
+RETURNS graph_once.answer[] LANGUAGE plpgsql AS $$
+DECLARE
+  met_receipt boolean;
+  answers graph_once.answer[];
+  ends graph_once.stored_row[];  -- the endpoints' rows
+  claims graph_once.claims[];
+  rows graph_once.stored_row[];
+  decisions graph_once.decisions;
+  erased_keys text[];
+  erased_ids bigint[];
+BEGIN
+  IF label.is_edge THEN
+    ends := graph_once.claim_endpoints(label.graph, endpoints, writes[1].create_endpoints, retention);
+  ELSIF writes[1].props IS NULL THEN
     PERFORM graph_once.lock_vertices(keys, 'exclusive', retention);
   END IF;
   claims := graph_once.claim(keys, CASE WHEN writes[1].props IS NULL THEN retention END);
 
   -- Again, now that no rival can commit.
-  answers := CASE WHEN graph_once.is_any_stored(receipts)
-    THEN graph_once.recall(label, keys, endpoints, writes, holds_claims => true) END;
+  met_receipt := graph_once.is_any_stored(receipts);
+  answers := CASE WHEN met_receipt THEN graph_once.recall(label, keys, endpoints, writes, holds_claims => true) END;
   rows := graph_once.look(label, keys, ends, graph_once.room_for_each(cardinality(writes)));
   decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
-  IF writes[1].create_endpoints
-    AND graph_once.make_stubs(graph, keys, endpoints, writes, decisions, writer, retention) THEN
-    ends := graph_once.find_vertices(graph, endpoints);
+  IF label.table_kind IN ('unique', 'customized') AND cardinality(writes) > 1
+    AND graph_once.depends_on_order(label, writes, rows, decisions.answers) THEN
+    label.table_kind := 'ordered';
     decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
+  END IF;
+  IF writes[1].create_endpoints
+    AND graph_once.make_stubs(label.graph, keys, endpoints, writes, decisions, writer, retention) THEN
+    ends := graph_once.find_vertices(label.graph, endpoints);
+    decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
+  END IF;
+  IF writes[1].erases THEN
+    SELECT * INTO erased_keys, erased_ids FROM graph_once.begin_erasure(keys, writes, decisions.answers, retention);
   END IF;
   answers := graph_once.apply(label, keys, writes, decisions, rows, ends, writer, retention);
 
   IF decisions.corrected_claims IS NOT NULL THEN
     PERFORM graph_once.record_claims(decisions.corrected_claims);
   END IF;
+  IF met_receipt THEN
+    PERFORM graph_once.forget_erased_receipts(writes, answers);
+  END IF;
   IF receipts IS NOT NULL OR label.binds_caller THEN
-    PERFORM graph_once.record_receipts(label, keys, writes, answers, retention);
+    PERFORM graph_once.record_receipts(label, keys, endpoints, writes, answers, retention);
   END IF;
   IF decisions.effects IS NOT NULL THEN
     PERFORM graph_once.record_events(keys, endpoints, ends, writes, answers, decisions.effects);
+  END IF;
+  IF erased_keys IS NOT NULL THEN
+    PERFORM graph_once.erase_history(label.id, erased_keys, erased_ids);
   END IF;
   RETURN answers;
 END $$;

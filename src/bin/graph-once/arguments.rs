@@ -8,6 +8,7 @@ use graph_once::load::ColumnType;
 use crate::endpoints::Endpoint;
 use crate::grant::Grant;
 use crate::labels::Label;
+use crate::removing::{Erase, Graph};
 use crate::subscriptions::{DeadLetter, Subscription};
 
 const EXIT_CODES: &str = "\
@@ -40,9 +41,14 @@ pub enum Command {
         #[arg(long)]
         print: bool,
     },
-    /// Declare labels, or list them
+    /// Declare, list or drop labels
     #[command(subcommand)]
     Label(Label),
+    /// Drop a graph
+    #[command(subcommand)]
+    Graph(Graph),
+    /// Show where a vertex's values are stored, or delete it and remove them
+    Erase(Erase),
     /// Grant a role what it needs to write, publish or consume
     Grant(Grant),
     /// Load CSV, TSV or JSON Lines; running it again gives the same graph

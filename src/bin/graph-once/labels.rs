@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::arguments::Kind;
 use crate::output::{Exit, Failure, Report, table};
+use crate::removing;
 
 #[derive(Subcommand)]
 pub enum Label {
@@ -16,6 +17,16 @@ pub enum Label {
     List {
         /// The graph
         graph: String,
+    },
+    /// Show what dropping a label would remove, or drop it
+    Drop {
+        /// The graph
+        graph: String,
+        /// The label
+        label: String,
+        /// Drop it, with the edges of its vertices; AGE lets only a superuser do so
+        #[arg(long)]
+        apply: bool,
     },
 }
 
@@ -30,6 +41,9 @@ pub struct Add {
     /// The properties that name a vertex, or that tell parallel edges apart
     #[arg(long, value_delimiter = ',', value_name = "PROPERTY", required_if_eq("kind", "vertices"))]
     key: Vec<String>,
+    /// Properties that no two vertices may share; repeat it for several such keys
+    #[arg(long, value_name = "PROPERTY,...")]
+    unique: Vec<String>,
     /// Make A to B and B to A the same edge
     #[arg(long)]
     undirected: bool,
@@ -55,6 +69,7 @@ impl Label {
                 let labels = database.admin().labels(&graph).await?;
                 Ok(Report::new(json!({"labels": labels}), describe(&labels)))
             }
+            Self::Drop { graph, label, apply } => removing::drop(database, &graph, Some(&label), apply).await,
         }
     }
 }
@@ -64,9 +79,15 @@ impl Add {
         if self.kind == Kind::Vertices && self.undirected {
             return Err(Failure::new(Exit::Usage, "vertices cannot be --undirected"));
         }
+        if self.kind == Kind::Edges && !self.unique.is_empty() {
+            return Err(Failure::new(Exit::Usage, "only vertices can have a --unique key"));
+        }
         let graph = database.graph(&self.graph).await?;
         match self.kind {
-            Kind::Vertices => _ = self.with_options(graph.vertex_label(&self.label, &self.key)).await?,
+            Kind::Vertices => {
+                let vertices = graph.vertex_label(&self.label, &self.key);
+                self.with_options(self.unique.iter().fold(vertices, |it, names| it.unique(names.split(',')))).await?;
+            }
             Kind::Edges => {
                 let edges = graph.edge_label(&self.label).keyed_by(&self.key);
                 self.with_options(if self.undirected { edges.undirected() } else { edges }).await?;
@@ -95,7 +116,9 @@ fn row(label: &LabelStatus) -> [String; 7] {
         (true, false) => "edges",
         (true, true) => "undirected edges",
     };
-    let (key, guard) = (label.key.join(","), format!("{:?}", label.guard).to_lowercase());
+    let unique_keys = label.unique_keys.iter().map(|names| format!(" (unique: {})", names.join(",")));
+    let key: String = [label.key.join(",")].into_iter().chain(unique_keys).collect();
+    let guard = format!("{:?}", label.guard).to_lowercase();
     let events = if label.has_change_events { "on" } else { "off" };
     let match_index = if label.has_match_index { "yes" } else { "no" };
     [&label.graph, &label.name, holds, &key, &guard, events, match_index].map(String::from)

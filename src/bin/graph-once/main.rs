@@ -8,6 +8,7 @@ mod grant;
 mod labels;
 mod load;
 mod output;
+mod removing;
 mod subscriptions;
 
 use std::process::ExitCode;
@@ -33,6 +34,8 @@ async fn run(arguments: Arguments) -> Result<Report, Failure> {
         Command::Migrate { print: true } => Ok(admin::print_migrations()),
         Command::Migrate { print: false } => admin::migrate(&database()?).await,
         Command::Label(action) => action.run(&database()?).await,
+        Command::Graph(action) => action.run(&database()?).await,
+        Command::Erase(erase) => erase.run(&database()?).await,
         Command::Grant(grant) => grant.run(&database()?).await,
         Command::Load { graph, entities } => load::run(&database()?, &graph, *entities).await,
         Command::Adopt(adopt) => output::busy("adopting", admin::adopt(&database()?, adopt)).await,

@@ -37,7 +37,9 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let exit = match error.kind() {
-            ErrorKind::InvalidInput | ErrorKind::MissingEndpoint | ErrorKind::DuplicateKey => Exit::BadInput,
+            ErrorKind::InvalidInput | ErrorKind::MissingEndpoint | ErrorKind::DuplicateKey | ErrorKind::NotUnique => {
+                Exit::BadInput
+            }
             _ => Exit::Failed,
         };
         Self { exit, kind: error.kind().as_str(), message: error.to_string() }

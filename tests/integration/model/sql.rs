@@ -4,7 +4,7 @@ use graph_once::{ErrorKind, Outcome};
 use serde_json::{Value, json};
 use tokio_postgres::{Client, Row};
 
-use super::reference::{Entity, Operation, Props, Response};
+use super::operation::{Action, Entity, Operation, Props, Response};
 use super::{Labels, Sent};
 use crate::support::{World, bare_client};
 
@@ -36,15 +36,41 @@ fn naming(labels: &Labels, entity: Entity) -> Value {
 fn call(labels: &Labels, Operation { entity, content, is_once, request }: &Operation) -> (String, Value) {
     let mut arguments = naming(labels, *entity);
     let mut options = json!({"expect_version": content.expected_version, "position": content.position});
-    match &content.props {
-        Some(props) => {
-            arguments["props"] = props.clone().into_iter().chain(entity.key_props()).collect();
+    let noun = if matches!(entity, Entity::Vertex(_)) { "vertex" } else { "edge" };
+    let function = match (&content.props, &content.action) {
+        (Some(props), _) => {
+            arguments["props"] = entity.with_key(props).into();
             options["replace"] = (content.replace && content.position.is_none()).into();
             options["first_write_wins"] = content.first_write_wins.into();
             options["on_create"] = json!(content.on_create);
+            for (option, name, value) in &content.adjustments {
+                options[option][name] = value.clone();
+            }
+            format!("upsert_{noun}")
         }
-        None => arguments["key"] = entity.key_props().into(),
-    }
+        (_, Action::Delete | Action::Erase) => {
+            arguments["key"] = entity.key_props().into();
+            format!("{}_{noun}", if content.action == Action::Erase { "erase" } else { "delete" })
+        }
+        (_, Action::MergeInto((_, into))) => {
+            (arguments["from_key"], arguments["into_key"]) = (entity.key_props().into(), json!([into]));
+            "merge_vertices".into()
+        }
+        (_, Action::SetEdges { label, edges }) => {
+            let listed = edges.iter().map(|(edge, props)| {
+                let end = edge.endpoints()[1];
+                json!({"end_label": labels.name(end), "end_key": end.key_props(), "props": edge.with_key(props)})
+            });
+            arguments = json!({
+                "label": labels.edges[*label].name(),
+                "start_label": labels.name(*entity),
+                "start_key": entity.key_props(),
+                "edges": listed.collect::<Value>(),
+            });
+            options["replace"] = content.replace.into();
+            "set_edges".into()
+        }
+    };
     if content.create_endpoints {
         options["create_endpoints"] = true.into();
     }
@@ -52,9 +78,22 @@ fn call(labels: &Labels, Operation { entity, content, is_once, request }: &Opera
     if *is_once {
         arguments["request"] = json!(request.map(|id| id.to_string()));
     }
-    let verb = if content.props.is_some() { "upsert" } else { "delete" };
-    let noun = if matches!(entity, Entity::Vertex(_)) { "vertex" } else { "edge" };
-    (format!("{verb}_{noun}{}", if *is_once { "_once" } else { "" }), arguments)
+    (function + if *is_once { "_once" } else { "" }, arguments)
+}
+
+pub fn batch_of(labels: &Labels, operations: &[Operation]) -> Value {
+    let write = |operation| {
+        let (function, mut arguments) = call(labels, operation);
+        arguments["op"] = function.into();
+        arguments
+    };
+    operations.iter().map(write).collect()
+}
+
+/// Each row of one of our functions, as a list of its `columns`.
+pub async fn select(client: &Client, columns: &str, call: &str) -> Vec<Value> {
+    let rows = client.query(&format!("SELECT jsonb_build_array({columns})::text FROM graph_once.{call}"), &[]).await;
+    rows.unwrap().iter().map(|row| serde_json::from_str(row.get(0)).unwrap()).collect()
 }
 
 /// Calls `function` with each member of `arguments` as the argument of that name.
@@ -78,7 +117,7 @@ fn properties(row: &Row) -> Props {
 
 fn response(row: &Row) -> Response {
     use Outcome::*;
-    let outcomes = [Created, Updated, Unchanged, Stale, Deleted, Absent];
+    let outcomes = [Created, Updated, Unchanged, Stale, Deleted, Absent, Merged, Erased];
     let outcome = outcomes.into_iter().find(|it| it.as_str() == row.get::<_, &str>("outcome")).unwrap();
     let version = row.get("version");
     assert_eq!(row.get::<_, Option<i64>>("id").is_some(), version > 0);
@@ -87,6 +126,8 @@ fn response(row: &Row) -> Response {
 
 fn refusal(error: &tokio_postgres::Error) -> ErrorKind {
     match error.code().unwrap().code() {
+        "GO100" => ErrorKind::InvalidInput,
+        "GO106" => ErrorKind::NotUnique,
         "GO101" => ErrorKind::KeyReused,
         "GO102" => ErrorKind::MissingEndpoint,
         "GO103" => ErrorKind::VersionConflict,
@@ -105,12 +146,7 @@ pub async fn call_each(client: &Client, labels: &Labels, operations: &[Operation
 }
 
 pub async fn write(client: &Client, labels: &Labels, operations: &[Operation]) -> Sent {
-    let writes = operations.iter().map(|operation| {
-        let (function, mut arguments) = call(labels, operation);
-        arguments["op"] = function.into();
-        arguments
-    });
-    match query(client, WRITTEN, "write", &json!({"writes": writes.collect::<Value>()})).await {
+    match query(client, WRITTEN, "write", &json!({"writes": batch_of(labels, operations)})).await {
         Ok(rows) => (rows.iter().map(|row| Ok(response(row))).collect(), None),
         Err(error) => {
             let place = error.as_db_error().unwrap().message().split(' ').nth(1).unwrap().parse().ok();

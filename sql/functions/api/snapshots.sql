@@ -1,0 +1,37 @@
+-- The snapshots that SQL clients take.
+
+CREATE OR REPLACE FUNCTION graph_once.begin_snapshot(graph text, label text, matching jsonb DEFAULT '{}')
+RETURNS uuid LANGUAGE plpgsql AS $$
+BEGIN
+  -- A null is no wish to take in the whole label.
+  IF jsonb_typeof(matching) IS DISTINCT FROM 'object' OR EXISTS (
+    SELECT FROM jsonb_each(matching) WHERE jsonb_typeof(value) IN ('null', 'array', 'object'))
+  THEN
+    PERFORM graph_once.refuse_input('a snapshot matches by an object of strings, numbers and booleans');
+  END IF;
+  RETURN graph_once.list_for_snapshot(graph, (graph_once.find_label(graph, label, is_edge => NULL)).id,
+    graph_once.encode(graph_once.check_limits('the properties to match', matching)));
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.write_snapshot(snapshot uuid, writes jsonb, options jsonb DEFAULT NULL)
+RETURNS SETOF graph_once.written LANGUAGE plpgsql AS $$
+DECLARE
+  graph text := graph_once.graph_of((graph_once.lock_snapshot(snapshot, is_to_finish => false)).label);
+  answers graph_once.written[];
+BEGIN
+  IF writes @? '$[*].op ? (@ like_regex "_once$")' THEN
+    PERFORM graph_once.refuse_input('a snapshot takes no _once write, whose replay says nothing of what is there now');
+  END IF;
+  answers := ARRAY(SELECT answer FROM graph_once.write(graph, writes, options) answer);
+  PERFORM graph_once.mention(snapshot, ARRAY(SELECT id FROM unnest(answers) WHERE id IS NOT NULL));
+  RETURN QUERY SELECT * FROM unnest(answers);
+END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.finish_snapshot(snapshot uuid, options jsonb DEFAULT NULL)
+RETURNS TABLE (removed bigint, spared bigint) LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM graph_once.check_time_options(options);
+  IF graph_once.is_applying() THEN PERFORM graph_once.refuse_nested_write(); END IF;
+  RETURN QUERY SELECT done.removed, done.spared
+  FROM graph_once.remove_unmentioned(snapshot, graph_once.wait_ms(options), graph_once.retention_ms(options)) done;
+END $$;
