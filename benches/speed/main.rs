@@ -5,6 +5,7 @@
 mod baselines;
 mod calls;
 mod data;
+mod graphs;
 mod harness;
 mod load;
 mod log;
@@ -20,8 +21,7 @@ mod writes;
 
 use harness::{Bench, Size};
 
-const TARGETS: &str =
-    "S1 S2 S3 S4 S5 S6 S7 S8 S9 S10 S11 network shapes events webhooks adopt calls tables sql shortcut soak";
+const TARGETS: &str = "S1 S2 S3 S4 S5 S6 S7 S8 S9 S10 S11 network shapes events webhooks adopt calls tables graphs snapshot sql shortcut soak";
 
 #[tokio::main]
 async fn main() {
@@ -47,5 +47,6 @@ async fn main() {
     webhooks::run(&mut bench).await;
     sql::run(&mut bench).await;
     calls::run(&mut bench).await;
+    graphs::run(&mut bench).await;
     bench.print();
 }

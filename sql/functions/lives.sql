@@ -17,7 +17,7 @@ CREATE OR REPLACE VIEW graph_once.live_graphs AS
 SELECT * FROM graph_once.graphs g WHERE graph_once.has_marker(g.name, replace(g.id::text, '-', ''));
 
 CREATE OR REPLACE VIEW graph_once.live_labels AS
-SELECT l.*, g.name AS graph_name
+SELECT l.id, l.graph, l.name, l.shape, l.key_names, l.age_id, l.adopting, l.change_events, g.name AS graph_name
 FROM graph_once.labels l JOIN graph_once.live_graphs g ON g.id = l.graph
 WHERE graph_once.has_marker(g.name, l.id::text);
 

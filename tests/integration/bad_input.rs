@@ -49,7 +49,7 @@ async fn bad_keys_and_props_are_refused_and_the_transaction_goes_on() {
     assert_refused(tx.upsert_vertex_once(ada.request(""), json!({})).await, "1 to 512 bytes");
     assert_refused(tx.upsert_vertex(ada.request("r"), json!({})).await, "_once");
     assert_refused(tx.delete_vertex_once(&ada).await, "needs a request id");
-    assert_refused(tx.delete_vertex(ada.replace()).await, "a delete takes only");
+    assert_refused(tx.delete_vertex(ada.replace()).await, "takes only the options");
 
     tx.upsert_vertex(&ada, json!({})).await.unwrap();
     tx.commit().await.unwrap();

@@ -8,7 +8,7 @@ use super::shell::Shell;
 async fn adding_sets_up_an_empty_database_and_declares_what_rust_would() {
     let shell = Shell::new().await;
     let seat = json!({"graph": "social", "name": "Seat", "is_edge": false, "is_undirected": false,
-        "key": ["flight", "number"], "guard": "guarded", "has_change_events": false, "has_match_index": false});
+        "key": ["flight", "number"], "unique_keys": [], "guard": "guarded", "has_change_events": false, "has_match_index": false});
     for _ in 0..2 {
         let added = shell.run("label add social vertices Seat --key flight,number --json").await.expect(0, "");
         assert_eq!(added.json(), json!({"label": seat}));

@@ -9,6 +9,7 @@ pub mod guides;
 mod labels;
 mod loading;
 mod names;
+mod removing;
 mod repairing;
 mod restoring;
 mod shaped_tables;

@@ -162,6 +162,9 @@ async fn run(world: &World, labels: &Labels, seed: u64, setting: Setting<'_>, se
         if !setting.keeps_receipts() {
             operations.iter_mut().for_each(|operation| (operation.is_once, operation.request) = (false, None));
         }
+        if setting.unique.is_some() {
+            operations.iter_mut().for_each(Operation::compete_for_unique_value);
+        }
         if way == Way::Grouped {
             keep_commuting(&mut operations, setting);
         }

@@ -89,6 +89,14 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// Has some upserts also write one and the same `c`, and their repeats likewise.
+    pub fn compete_for_unique_value(&mut self) {
+        let Content { props, adjustments, .. } = &mut self.content;
+        if let Some(props) = props.as_mut().filter(|props| props.contains_key("a") && adjustments.is_empty()) {
+            props.insert("c".into(), "x".into());
+        }
+    }
+
     pub fn plain(entity: Entity, props: Option<Props>) -> Self {
         Self { entity, content: Content { props, ..Content::default() }, is_once: false, request: None }
     }

@@ -32,7 +32,7 @@ async fn bad_arguments_are_refused_by_name() {
             "delete_vertex('social', 'Person', to_jsonb(repeat('é', 1000)))".into(),
             "GO100 a key of Person is past the limit",
         ),
-        ("delete_vertex_once('social', 'Person', '1', NULL)".into(), "GO100 a _once delete needs a request id"),
+        ("delete_vertex_once('social', 'Person', '1', NULL)".into(), "GO100 this _once call needs a request id"),
         ("delete_vertex_once('social', 'Person', '1', '')".into(), "GO100 a request id must have 1 to 512 bytes"),
         (
             r#"delete_vertex('social', 'Person', '1', '{"replace": true}')"#.into(),

@@ -34,6 +34,11 @@ impl World {
         Self::with(Graph::builder()).await
     }
 
+    /// One in which a deadlock is an error, since nothing is tried again.
+    pub async fn without_retries() -> Self {
+        Self::with(Graph::builder().max_retries(0)).await
+    }
+
     pub async fn with(builder: GraphBuilder) -> Self {
         Self::in_database(TestDatabase::new().await.unwrap(), builder).await
     }

@@ -83,6 +83,29 @@ async fn after_migrate_a_graphs_functions_are_open_to_those_who_could_run_them_b
 }
 
 #[tokio::test]
+async fn after_migrate_a_writer_may_use_the_new_tables_and_an_erasure_finds_what_the_release_stored() {
+    let database = released().await;
+    let owner = bare_client(database.url()).await;
+    owner.batch_execute("GRANT SELECT, INSERT, UPDATE ON graph_once.claims TO pg_monitor").await.unwrap();
+    migrate(database.url()).await;
+    let holds =
+        async |condition: &str| owner.query_one(&format!("SELECT {condition}"), &[]).await.unwrap().get::<_, bool>(0);
+    assert!(holds("has_table_privilege('pg_monitor', 'graph_once.snapshots', 'INSERT')").await);
+
+    let graph = Graph::connect(database.url(), "social").await.unwrap();
+    let (people, accounts) =
+        (graph.vertex_label("Person", ["email"]).await.unwrap(), graph.vertex_label("Account", ["id"]).await.unwrap());
+    let in_receipts = "EXISTS (SELECT FROM graph_once.receipts WHERE concat(properties) ~ 'Bob|1843')";
+    let in_events = r#"EXISTS (SELECT FROM graph_once.messages WHERE concat(before, after) ~ '"balance": 6')"#;
+    assert!(holds(in_receipts).await && holds(in_events).await);
+    graph.erase_vertex(people.key("bob")).await.unwrap();
+    graph.erase_vertex(accounts.key(2)).await.unwrap();
+    assert!(!holds(in_receipts).await && !holds(in_events).await);
+    let retry = graph.upsert_vertex_once(people.key("bob").request("signup"), json!({"name": "Bob"})).await.unwrap();
+    assert_eq!(retry.outcome, Outcome::Erased);
+}
+
+#[tokio::test]
 async fn after_migrate_everything_replays_and_carries_on() {
     let database = released().await;
     assert_asks_for_migrate(&database).await;

@@ -123,3 +123,34 @@ async fn a_label_that_the_mirror_lacks_or_keys_differently_is_a_dead_letter_that
     }
     assert_eq!(copy.count("()").await, 0);
 }
+
+#[tokio::test]
+async fn a_mirror_that_was_behind_erases_its_copy_under_each_key_that_it_had() {
+    for vertices_have_events in [true, false] {
+        let (source, copy) = (Outbox::new().await, World::new().await);
+        let World { graph, people, knows, .. } = &source.world;
+        emit_changes(graph).await;
+        emit_changes(&copy.graph).await;
+        graph.vertex_label("Person", ["email"]).change_events(vertices_have_events).await.unwrap();
+        mirror_into(&source, &copy, |_| None).await;
+        let [alias, ada, bob, cy] = ["alias", "ada", "bob", "cy"].map(|email| people.key(email));
+        let first_key = if vertices_have_events { &alias } else { &ada };
+        graph.upsert_edge(knows.key(first_key, &bob).create_endpoints(), json!({"secret": 1})).await.unwrap();
+        let sending = source.send().await;
+        source.endpoint_when(|it| it.status.lag == 0).await;
+        sending.shutdown().await.unwrap();
+        assert_eq!(contents(&copy).await.len(), 3);
+
+        graph.merge_vertices(&alias, &ada).await.unwrap();
+        graph.upsert_edge(knows.key(&cy, &ada).create_endpoints(), json!({"secret": 2})).await.unwrap();
+        graph.erase_vertex(&ada).await.unwrap();
+        graph.upsert_edge(knows.key(&bob, &cy), json!({})).await.unwrap();
+        let _sending = source.send().await;
+        assert_eq!(source.endpoint_when(|it| it.status.lag == 0).await.status.dead_letters, 0);
+        assert_eq!(contents(&copy).await, contents(&source.world).await);
+        assert_eq!(
+            copy.rows_in("graph_once.messages WHERE concat(change, before, after) ~ 'ada|alias|secret'").await,
+            0
+        );
+    }
+}
