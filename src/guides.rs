@@ -9,10 +9,12 @@ macro_rules! guides {
 
 guides! {
     change_stream "change-stream"
+    erasing "erasing"
     getting_started "getting-started"
     idempotency_key "idempotency-key"
     idempotent_upserts "idempotent-upserts"
     knowledge_graph "knowledge-graph"
+    snapshots "snapshots"
     tables "tables"
     writing "writing"
 }

@@ -113,7 +113,7 @@ impl Message {
         self.0.partition.number
     }
 
-    /// Its place in its partition, counted from 1 with no gaps.
+    /// Its place in its partition, counted from 1. Only an erasure leaves a gap.
     pub fn position(&self) -> i64 {
         self.0.position
     }

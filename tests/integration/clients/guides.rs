@@ -42,7 +42,7 @@ async fn the_sql_guide_gives_each_function_the_arguments_that_it_has() {
     shell.run("migrate").await.expect(0, "up to date");
     let rows = SQL_GUIDE.lines().filter_map(|line| line.strip_prefix("| `")?.split_once(")` |")?.0.split_once('('));
     let signatures: Vec<_> = rows.collect();
-    assert_eq!(signatures.len(), 15);
+    assert_eq!(signatures.len(), 28);
     let actual = "SELECT string_agg(name || CASE WHEN n > pronargs - pronargdefaults THEN '?' ELSE '' END, ', ' ORDER BY n) \
         FROM pg_proc, unnest(proargnames[:pronargs]) WITH ORDINALITY arguments (name, n) \
         WHERE pronamespace = 'graph_once'::regnamespace AND proname = $1";
