@@ -17,6 +17,7 @@ pub async fn run(bench: &mut Bench) {
         sums(bench).await;
         unique_keys(bench).await;
         writes_and_reads(bench).await;
+        erasures(bench).await;
     }
     if bench.wants("snapshot") {
         for size in bench.by_size([1000, 2000], [10_000, 100_000], [100_000, 1_000_000]) {
@@ -135,13 +136,6 @@ async fn writes_and_reads(bench: &mut Bench) {
         }),
         timed("merge_vertices, 2 edges", 1, time, async |_| with_edges(2).await, merge),
         timed("merge_vertices, 1,000 edges", 1000, time, async |_| with_edges(1000).await, merge),
-        timed(
-            "erase_vertex, 2 edges",
-            1,
-            time,
-            async |_| with_edges(2).await,
-            async |_| _ = graph.erase_vertex(&alias).await.unwrap(),
-        ),
         timed("scan, 1,000 vertices", 1000, time, nothing, async |_| {
             assert_eq!(graph.scan(vertices, None, 1000).await.unwrap().len(), 1000)
         }),
@@ -158,8 +152,37 @@ async fn writes_and_reads(bench: &mut Bench) {
         }),
     ];
     bench.compare("graphs", "one caller", contenders).await;
-    let receipts: i64 = store.checker.query_one("SELECT count(*) FROM graph_once.receipts", &[]).await.unwrap().get(0);
-    bench.note("graphs", format!("each erasure read {receipts} receipts"));
+}
+
+/// In a graph in which each vertex has left a receipt and an event.
+async fn erasures(bench: &mut Bench) {
+    let (database, size, time) = (bench.database().await, bench.by_size(2000, 20_000, 200_000), bench.time() / 3);
+    let graph = Graph::connect(database.url(), "erasures").await.unwrap();
+    let people = graph.vertex_label("Person", ["id"]).change_events(true).await.unwrap();
+    let write = async |first: u64, count: u64| {
+        let mut batch = Batch::new();
+        (first..first + count).for_each(|n| _ = batch.upsert_vertex_once(people.key(n).request("r"), json!({"n": n})));
+        graph.write(&batch).await.unwrap();
+    };
+    for first in (0..size).step_by(1000) {
+        write(first, 1000).await;
+    }
+    let erase = async |first: u64, count: u64| {
+        let mut batch = Batch::new();
+        (first..first + count).for_each(|n| _ = batch.erase_vertex(people.key(n)));
+        assert!(graph.write(&batch).await.unwrap().iter().all(|written| written.outcome == Outcome::Deleted));
+    };
+    let contenders = vec![
+        timed("one", 1, time, async |n| write(size + n, 1).await, async |n| erase(size + n, 1).await),
+        timed(
+            "1,000 in a batch",
+            1000,
+            time,
+            async |n| write(2 * size + n * 1000, 1000).await,
+            async |n| erase(2 * size + n * 1000, 1000).await,
+        ),
+    ];
+    bench.compare("graphs", &format!("`erase_vertex` among {size} receipts and events"), contenders).await;
 }
 
 fn hosts_page(hosts: &VertexLabel, first: u64) -> Batch {

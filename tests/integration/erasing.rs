@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::log::changes::emit_changes;
 use crate::log::{Seen, status};
 use crate::support::container::{own_server, shell};
-use crate::support::{World, bare_client, eventually, grant};
+use crate::support::{World, bare_client, eventually, grant, race};
 
 /// Every value of the person, and of the edges, has this in it.
 const SECRET: &str = "s3cret";
@@ -146,4 +146,41 @@ async fn a_vertex_that_a_policy_hides_is_not_reported_as_erased() {
     world.execute(r#"ALTER TABLE social."Person" ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"#).await;
     assert_eq!(world.graph.erase_vertex(&ada).await.unwrap_err().sqlstate(), Some("42501"));
     assert_eq!(world.rows_in("graph_once.receipts WHERE outcome = 'created'").await, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn neighbors_that_are_erased_and_deleted_at_once_do_not_deadlock_and_leave_events_that_can_be_read() {
+    let world = World::without_retries().await;
+    let World { graph, people, knows, .. } = &world;
+    emit_changes(graph).await;
+    for round in 0..8 {
+        // Half of the edges are gone before, so that only their events are shared.
+        let (key, mut batch) = (|n: usize| people.key(format!("{round} {n}")), Batch::new());
+        for (a, b) in (0..6).flat_map(|a| (0..6).map(move |b| (a, b))) {
+            batch.upsert_edge_once(knows.key(&key(a), &key(b)).create_endpoints(), json!({"why": SECRET}));
+            if (a + b) % 2 == 1 {
+                batch.delete_edge(knows.key(&key(a), &key(b)));
+            }
+        }
+        graph.write(&batch).await.unwrap();
+        race(6, |racer, barrier| {
+            let (graph, own) = (graph.clone(), key(racer));
+            async move {
+                let mut tx = graph.begin().await.unwrap();
+                barrier.wait().await;
+                if racer < 4 { tx.erase_vertex(&own).await } else { tx.delete_vertex(&own).await }.unwrap();
+                tx.commit().await.unwrap();
+                graph.erase_vertex(&own).await.unwrap();
+            }
+        })
+        .await;
+    }
+    let reader = graph.worker("reader", &graph.change_topic().await.unwrap(), Start::Beginning, async |message| {
+        let change = message.change()?;
+        let (start, end) = change.endpoints.unwrap_or_else(|| (change.entity.clone(), change.entity));
+        if start.is_erased && end.is_erased { Ok(()) } else { Err(Failure::give_up("not erased")) }
+    });
+    drain(&reader).await.unwrap();
+    let status = status(graph, "reader").await;
+    assert_eq!((status.lag, status.dead_letters), (0, 0));
 }

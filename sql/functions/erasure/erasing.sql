@@ -131,16 +131,20 @@ END $$;
 
 -- Goes before `apply`, which would remove the receipts that have no request.
 -- Gives the keys and ids of the erasures that were accepted, for `erase_history`.
-CREATE OR REPLACE FUNCTION graph_once.begin_erasure(keys graph_once.key[], writes graph_once.planned_write[],
-  answers graph_once.answer[], retention interval, OUT erased_keys text[], OUT erased_ids bigint[])
+CREATE OR REPLACE FUNCTION graph_once.begin_erasure(label graph_once.label, keys graph_once.key[],
+  writes graph_once.planned_write[], answers graph_once.answer[], retention interval,
+  OUT erased_keys text[], OUT erased_ids bigint[])
 LANGUAGE plpgsql AS $$
 BEGIN
   SELECT array_agg(keys[writes[n].entity].text), array_agg(answers[n].id) INTO erased_keys, erased_ids
   FROM generate_subscripts(writes, 1) n
   WHERE answers[n].outcome IN ('deleted', 'absent') AND NOT answers[n].replayed;
-  IF erased_keys IS NOT NULL THEN
-    PERFORM graph_once.erase_receipts(keys[1].label, erased_keys, erased_ids, retention);
-  END IF;
+  IF erased_keys IS NULL THEN RETURN; END IF;
+  -- A neighbor's delete also takes an edge before its receipt.
+  PERFORM graph_once.lock_edges(label.graph, ARRAY(SELECT graph_once.to_graphid(unnest(erased_ids))));
+  -- One erasure at a time in a graph, since two may share an edge's events.
+  PERFORM pg_advisory_xact_lock(hashtext('graph_once.erasure'), uuid_hash(label.graph_id));
+  PERFORM graph_once.erase_receipts(label.id, erased_keys, erased_ids, retention);
 END $$;
 
 -- The key that has this stand-in, as a list, if one of the label's vertices has it. It reads them all.

@@ -137,7 +137,8 @@ BEGIN
     decisions := graph_once.decide(label, keys, writes, answers, claims, rows, ends, retention);
   END IF;
   IF writes[1].erases THEN
-    SELECT * INTO erased_keys, erased_ids FROM graph_once.begin_erasure(keys, writes, decisions.answers, retention);
+    SELECT * INTO erased_keys, erased_ids
+    FROM graph_once.begin_erasure(label, keys, writes, decisions.answers, retention);
   END IF;
   answers := graph_once.apply(label, keys, writes, decisions, rows, ends, writer, retention);
 
