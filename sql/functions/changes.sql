@@ -121,6 +121,10 @@ BEGIN
   RETURN ARRAY(SELECT id FROM graph_once.labels WHERE row_security_active(graph_once.table_of(id)));
 END $$;
 
+-- Stands among an event's labels for one that had row security and was dropped. It binds every role.
+CREATE OR REPLACE FUNCTION graph_once.dropped_secured_label() RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$ SELECT 0 $$;
+
 -- A role that a label's row policy binds reads no event that shows that label. An event that
 -- does not list its labels is from an earlier release, and may show any.
 DO $$
@@ -134,7 +138,7 @@ BEGIN
       CREATE POLICY shows_nothing_hidden ON %s USING (
         CASE WHEN fingerprint IS NOT NULL THEN true
           WHEN labels IS NULL THEN (SELECT cardinality(graph_once.labels_that_bind_caller()) = 0)
-          ELSE NOT labels && (SELECT graph_once.labels_that_bind_caller()) END)
+          ELSE NOT labels && (SELECT graph_once.labels_that_bind_caller() || graph_once.dropped_secured_label()) END)
       WITH CHECK (true) $policy$, log);
   END LOOP;
 END $$;

@@ -87,23 +87,6 @@ LANGUAGE sql STABLE AS $$
     FROM graph_once.objects_in_the_way(graph_name, label_name) object)
 $$;
 
--- A cursor over the rows `e` of `source` that meet a condition, in parts as for `open_edges`. It locks them.
-CREATE OR REPLACE FUNCTION graph_once.open_rows(source text, is_edge boolean, condition text) RETURNS refcursor
-LANGUAGE plpgsql SET jit = off AS $$
-DECLARE
-  parts refcursor;
-BEGIN
-  OPEN parts NO SCROLL FOR EXECUTE format($rows$
-    SELECT home, array_agg(stored) FROM (
-      SELECT *, sum(graph_once.full_size((stored).properties) + 100) OVER (ROWS UNBOUNDED PRECEDING) >> 23 AS part
-      FROM (
-        SELECT e.tableoid::regclass AS home, ROW(e.ctid, e.id, %s, e.properties, NULL)::graph_once.stored_row AS stored
-        FROM %s e WHERE %s ORDER BY e.id FOR UPDATE) locked) sized
-    GROUP BY part, home ORDER BY part, home
-    $rows$, CASE WHEN is_edge THEN 'e.start_id, e.end_id' ELSE 'NULL, NULL' END, source, condition);
-  RETURN parts;
-END $$;
-
 -- Removes all that our tables hold of the graph's labels that are gone, and of the graph if that is.
 -- It runs as the owner, so it checks for itself what is gone.
 CREATE OR REPLACE FUNCTION graph_once.forget_dropped(graph_name text, label_name text) RETURNS void
@@ -138,6 +121,15 @@ BEGIN
   DELETE FROM graph_once.topics WHERE id = topic_id;
 END $$;
 
+-- With its table goes the policy that kept roles from the label's events.
+CREATE OR REPLACE FUNCTION graph_once.keep_events_hidden(label_id integer) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+  UPDATE graph_once.messages SET labels = labels || graph_once.dropped_secured_label()
+  WHERE label_id = ANY (labels) AND (SELECT graph_once.table_of(label_id) IS NULL AND graph_once.is_caller_a_writer());
+  UPDATE graph_once.dead_letters SET labels = labels || graph_once.dropped_secured_label()
+  WHERE label_id = ANY (labels) AND (SELECT graph_once.table_of(label_id) IS NULL AND graph_once.is_caller_a_writer());
+$$;
+
 -- The label's table must be locked. Consumers learn of each entity that goes, as they would from its delete.
 CREATE OR REPLACE FUNCTION graph_once.drop_label(graph_name text, label_name text, retention interval)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -148,7 +140,8 @@ DECLARE
   routine regprocedure;
   is_applying boolean := graph_once.set_applying(true);
 BEGIN
-  SELECT * INTO STRICT own FROM graph_once.tables_to_drop(graph_name, label_name);
+  SELECT t.*, c.relrowsecurity AS has_row_security INTO STRICT own
+  FROM graph_once.tables_to_drop(graph_name, label_name) t JOIN pg_catalog.pg_class c ON c.oid = t.home;
   IF NOT own.is_edge THEN
     PERFORM graph_once.record_all_removed(graph_id, graph_once.open_rows(format('%I._ag_label_edge', graph_name),
       true, graph_once.ends_in_label_sql(graph_name, label_name)), deletes => true, retention => retention);
@@ -160,6 +153,7 @@ BEGIN
   is_applying := graph_once.set_applying(false);
 
   PERFORM ag_catalog.drop_label(graph_name::name, label_name::name);
+  IF own.has_row_security THEN PERFORM graph_once.keep_events_hidden(declared.id); END IF;
   FOR routine IN
     SELECT oid FROM pg_catalog.pg_proc
     WHERE pronamespace = quote_ident(graph_name)::regnamespace AND starts_with(proname, 'graph_once:' || declared.id || ':')

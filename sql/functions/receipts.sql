@@ -82,6 +82,13 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_s
     WHERE key = ANY (claims) AND expires_at IS NULL AND graph_once.is_caller_a_writer()
 $$;
 
+-- Likewise those that an erasure left, but not where a write with these `fingerprints` is their repeat.
+CREATE OR REPLACE FUNCTION graph_once.forget_hidden_erased(claims uuid[], fingerprints uuid[]) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+  DELETE FROM graph_once.receipts WHERE key = ANY (claims) AND outcome = 'erased'
+    AND fingerprint <> ALL (fingerprints) AND graph_once.is_caller_a_writer()
+$$;
+
 CREATE OR REPLACE FUNCTION graph_once.has_receipts(keys uuid[]) RETURNS boolean
 LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN

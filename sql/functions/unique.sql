@@ -8,15 +8,19 @@ $$;
 CREATE OR REPLACE FUNCTION graph_once.unique_index(label_id integer, names jsonb) RETURNS name
 LANGUAGE sql STABLE AS $$ SELECT concat('graph_once:', label_id, ':', graph_once.unique_role(names))::name $$;
 
--- What the index holds for the properties in `source`: null if one is missing.
--- As a digest, so that no value is too long for it.
-CREATE OR REPLACE FUNCTION graph_once.unique_sql(names jsonb, source text) RETURNS text
-LANGUAGE sql STABLE AS $$
-  SELECT format('sha256(decode(replace(%s, chr(92), repeat(chr(92), 2)), ''escape''))', string_agg(
-    format('nullif(textin(ag_catalog.agtype_out(ag_catalog.agtype_object_field(%s, %L::text))), ''null'')',
-      source, name), ' || '','' || ' ORDER BY n))
-  FROM jsonb_array_elements_text(names) WITH ORDINALITY listed (name, n)
-$$;
+-- What the index holds: null if a property is missing, and else a digest, so that no value is too long.
+-- Stored indexes rest on this, so its result must never change.
+CREATE OR REPLACE FUNCTION graph_once.unique_value(properties ag_catalog.agtype, names jsonb) RETURNS uuid
+LANGUAGE plpgsql IMMUTABLE STRICT SET extra_float_digits = 3 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  parts text := '';
+BEGIN
+  FOR n IN 0 .. jsonb_array_length(names) - 1 LOOP
+    parts := parts || ','
+      || nullif(textin(ag_catalog.agtype_out(ag_catalog.agtype_object_field(properties, names ->> n))), 'null');
+  END LOOP;
+  RETURN encode(substring(sha256(convert_to(parts, 'UTF8')) FOR 16), 'hex');
+END $$;
 
 -- Those that are in force.
 CREATE OR REPLACE FUNCTION graph_once.unique_keys_of(label_id integer) RETURNS SETOF jsonb

@@ -25,27 +25,26 @@ CREATE TYPE graph_once.vertex_names AS (
 );
 
 -- A crash empties these three together, and the snapshots that were open then remove nothing.
--- Their transaction ids are only compared, and one that a restore has changed spares its entity.
 CREATE UNLOGGED TABLE graph_once.snapshots (
   id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
   label integer NOT NULL,
-  began pg_snapshot NOT NULL DEFAULT pg_current_snapshot(),
   expires_at timestamptz NOT NULL DEFAULT clock_timestamp() + interval '24 hours',
   removed bigint,  -- null until it is finished
   spared bigint
 );
 
--- The entities that were there at its beginning, and the transaction that had last written each.
+-- The entities that were there at its beginning. A stamp changes with any write, and with a restore.
 CREATE UNLOGGED TABLE graph_once.snapshot_listings (
   snapshot uuid NOT NULL REFERENCES graph_once.snapshots ON DELETE CASCADE,
-  ids bigint[] NOT NULL,
-  writers bigint[] NOT NULL
+  claims uuid[] NOT NULL,
+  ids ag_catalog.graphid[] NOT NULL,
+  stamps bigint[] NOT NULL
 );
 CREATE INDEX ON graph_once.snapshot_listings (snapshot);
 
 CREATE UNLOGGED TABLE graph_once.snapshot_mentions (
   snapshot uuid NOT NULL REFERENCES graph_once.snapshots ON DELETE CASCADE,
-  ids bigint[] NOT NULL
+  claims uuid[] NOT NULL
 );
 CREATE INDEX ON graph_once.snapshot_mentions (snapshot);
 

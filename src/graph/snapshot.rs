@@ -12,7 +12,7 @@ use crate::database::Risk;
 use crate::db::{Call, wait_millis};
 use crate::error::{Error, Result};
 use crate::value::{AnyLabel, Digest, Label, Numeric, encode_object, to_object};
-use crate::write::{Batch, Written};
+use crate::write::{Batch, Write, Written};
 
 /// Takes what a source holds now, a batch at a time, and then removes the rest of a label.
 ///
@@ -94,7 +94,7 @@ impl Snapshot {
         let written = self.graph.write(batch).await?;
         let mention = Call::new("SELECT graph_once.mention($1, $2)")
             .bind(Type::UUID, self.id)
-            .bind_all(Type::INT8_ARRAY, written.iter().filter_map(|written| written.id));
+            .bind_all(Type::UUID_ARRAY, batch.writes.iter().flatten().flat_map(Write::claims));
         self.graph.engine().apply(&mention).await?;
         self.unwritten.fetch_sub(1, SeqCst);
         Ok(written)

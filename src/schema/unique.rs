@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use postgres_types::Type;
+use serde_json::json;
 
 use super::index::Index;
 use crate::db::{Call, Db, Session};
 use crate::error::{Error, Result};
 use crate::value::Label;
+use crate::value::name::quote_literal;
 
 pub(super) async fn index(session: &mut Session<'_>, names: &[String]) -> Result<Index> {
-    let call = Call::new(
-        "SELECT graph_once.unique_role(to_jsonb($1)) AS role, graph_once.unique_sql(to_jsonb($1), 'properties') AS value",
-    );
-    let rows = session.call(&call.bind(Type::TEXT_ARRAY, names)).await?;
-    let (role, value): (String, &str) = (rows.first()?.try_get("role")?, rows.first()?.try_get("value")?);
-    Ok(Index { role: role.into(), is_unique: true, definition: format!("({value})") })
+    let call = Call::new("SELECT graph_once.unique_role(to_jsonb($1))").bind(Type::TEXT_ARRAY, names);
+    let role: String = session.call(&call).await?.value()?;
+    let definition = format!("(graph_once.unique_value(properties, {}))", quote_literal(&json!(names).to_string()));
+    Ok(Index { role: role.into(), is_unique: true, definition })
 }
 
 /// Writers must know of the key before its index can refuse them.

@@ -43,6 +43,18 @@ impl Action {
         }
     }
 
+    pub fn merge_target(&self) -> Option<&Identity> {
+        if let Self::Merge { into } = self { Some(into) } else { None }
+    }
+
+    pub fn edge_label(&self) -> Option<&Label> {
+        if let Self::SetEdges { label, .. } = self { Some(label) } else { None }
+    }
+
+    pub fn edges(&self) -> &[Write] {
+        if let Self::SetEdges { edges, .. } = self { edges } else { &[] }
+    }
+
     /// For one that is no upsert.
     pub fn hash_into(&self, hasher: &mut Hasher) {
         hasher.text(self.as_str());

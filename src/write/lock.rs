@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use postgres_types::Type;
 
-use super::action::Action;
 use super::keys::bind_list;
 use super::{Settings, Write};
 use crate::db::{Call, wait_millis};
@@ -38,8 +37,8 @@ impl Mode {
 #[derive(Default)]
 pub(super) struct Locks<'a> {
     claims: BTreeMap<(bool, i32, Digest), Mode>,
-    /// Vertices whose edges are locked too, since several statements will delete or move those.
-    detached: Vec<&'a Identity>,
+    /// Writes whose vertices' edges are locked too, since several statements will remove or move those.
+    about_edges: Vec<&'a Write>,
 }
 
 impl<'a> Locks<'a> {
@@ -66,26 +65,20 @@ impl<'a> Locks<'a> {
         if in_turn().filter(is_edge).is_sorted_by_key(|write| write.key.lock_order()) {
             locks.claims.retain(|&(is_edge, ..), _| !is_edge);
         }
-        if statements.iter().filter(|statement| !detached_by(writes[statement[0]]).is_empty()).count() > 1 {
-            locks.detached = in_turn().flat_map(detached_by).collect();
-            locks.detached.sort_by_key(|vertex| (vertex.label.graph.id, vertex.label.id));
+        if statements.iter().filter(|statement| is_about_edges(writes[statement[0]])).count() > 1 {
+            locks.about_edges = in_turn().filter(|write| is_about_edges(write)).collect();
+            locks.about_edges.sort_by_key(|write| (write.key.label.graph.id, write.key.label.id));
         }
         Some(locks)
     }
 
     fn add_write(&mut self, write: &Write) {
-        let is_about_edges = write.upsert_part().is_none() && write.key.endpoints.is_none();
-        let mode = if is_about_edges { Mode::Exclusive } else { Mode::Upsert };
-        self.add(&write.key, mode, if write.creates_endpoints { Mode::EndpointOrStub } else { Mode::Endpoint });
-        match &write.action {
-            Action::Merge { into } => self.add(into, Mode::Exclusive, Mode::Endpoint),
-            // The edges' own claims are out of others' reach, behind that of their vertex.
-            Action::SetEdges { edges, .. } => {
-                for end in edges.iter().flat_map(|edge| edge.key.endpoints()) {
-                    self.add(end, Mode::Endpoint, Mode::Endpoint);
-                }
-            }
-            Action::Upsert(_) | Action::Delete | Action::Erase => {}
+        let mode = if is_about_edges(write) { Mode::Exclusive } else { Mode::Upsert };
+        let endpoint_mode = if write.creates_endpoints { Mode::EndpointOrStub } else { Mode::Endpoint };
+        write.subjects().for_each(|key| self.add(key, mode, endpoint_mode));
+        // The claims of a set's edges are out of others' reach, behind that of their vertex.
+        for end in write.action.edges().iter().flat_map(|edge| edge.key.endpoints()) {
+            self.add(end, Mode::Endpoint, Mode::Endpoint);
         }
     }
 
@@ -111,19 +104,17 @@ impl<'a> Locks<'a> {
                 .bind_all(Type::TEXT_ARRAY, claims.iter().map(|(_, mode)| mode.as_str()))
                 .bind(Type::INT8, settings.retention_millis())
         });
-        let edge_calls = self.detached.chunk_by(|a, b| a.label.graph.id == b.label.graph.id).map(|vertices| {
-            let call = locking("graph_once.lock_edges_ahead($3, graph_once.to_keys($4, $5, $6), $2)");
-            bind_list(call.bind(Type::TEXT, &vertices[0].label.graph.name), vertices)
+        let edge_calls = self.about_edges.chunk_by(|a, b| a.key.label.graph.id == b.key.label.graph.id).map(|writes| {
+            let vertices = Vec::from_iter(writes.iter().flat_map(|write| write.subjects()));
+            let labels: Option<Vec<_>> = writes.iter().map(|write| Some(write.action.edge_label()?.id)).collect();
+            let call = locking("graph_once.lock_edges_ahead($3, graph_once.to_keys($4, $5, $6), $7, $2)");
+            bind_list(call.bind(Type::TEXT, &vertices[0].label.graph.name), &vertices).bind(Type::INT4_ARRAY, labels)
         });
         claim_calls.chain(edge_calls).collect()
     }
 }
 
-/// The vertices of which a write locks every edge.
-fn detached_by(write: &Write) -> Vec<&Identity> {
-    match &write.action {
-        Action::Delete | Action::Erase if write.key.endpoints.is_none() => vec![&write.key],
-        Action::Merge { into } => vec![&write.key, into],
-        _ => Vec::new(),
-    }
+/// Whether it removes or moves edges of a vertex, and so must keep their writers off.
+fn is_about_edges(write: &Write) -> bool {
+    write.upsert_part().is_none() && write.key.endpoints.is_none()
 }

@@ -13,7 +13,7 @@ use super::receipt::{Keep, Receipt};
 use super::target::{Options, Target};
 use crate::error::{Error, Result};
 use crate::value::{
-    EdgeLabel, Identity, Key, Properties, VertexKey, check_size, encode_object, encode_value, to_object,
+    Digest, EdgeLabel, Identity, Key, Properties, VertexKey, check_size, encode_object, encode_value, to_object,
 };
 
 const MAX_SET_EDGES: usize = 10_000;
@@ -148,6 +148,16 @@ impl Write {
 
     pub(super) fn upsert_part(&self) -> Option<&Upsert> {
         if let Action::Upsert(upsert) = &self.action { Some(upsert) } else { None }
+    }
+
+    /// Its key, and the one that it merges into.
+    pub(super) fn subjects(&self) -> impl Iterator<Item = &Identity> {
+        [&*self.key].into_iter().chain(self.action.merge_target())
+    }
+
+    /// Those of all the entities that it names.
+    pub fn claims(&self) -> impl Iterator<Item = Digest> {
+        self.subjects().chain(self.action.edges().iter().map(|edge| &*edge.key)).map(|key| key.claim)
     }
 
     pub fn keeps_receipt(&self) -> bool {

@@ -98,11 +98,7 @@ fn bind_statement(call: Call, label: &Label, all: &[&Write], statement: &[usize]
 
 /// See sql/functions/write/compound.sql. A merge has no edge set, and an edge set no key to merge into.
 fn compound_call(place: usize, write: &Write, settings: &Settings, guard: Guard) -> Call {
-    let (into, edge_label, edges) = match &write.action {
-        Action::SetEdges { label, edges } => (None, Some(label.id), Vec::from_iter(edges)),
-        Action::Merge { into } => (Some(into), None, Vec::new()),
-        _ => (None, None, Vec::new()),
-    };
+    let (into, edges) = (write.action.merge_target(), Vec::from_iter(write.action.edges()));
     let mut statement = Vec::from_iter(0..edges.len());
     statement.sort_by_key(|&index| edges[index].key.claim);
 
@@ -119,7 +115,7 @@ fn compound_call(place: usize, write: &Write, settings: &Settings, guard: Guard)
         .bind(Type::UUID, write.receipt.map(|receipt| receipt.fingerprint))
         .bind(Type::UUID, into.map(|into| into.claim))
         .bind(Type::TEXT, into.map(|into| &into.text))
-        .bind(Type::INT4, edge_label)
+        .bind(Type::INT4, write.action.edge_label().map(|label| label.id))
 }
 
 /// See sql/functions/write/shortcut.sql.

@@ -80,3 +80,32 @@ async fn ten_thousand_edges_are_set_and_one_more_is_refused() {
     assert!(graph.set_edges(&ada, &paid, edges(0)).await.unwrap_err().to_string().contains("10,000"));
     assert_eq!(world.cypher("MATCH ()-[e]->() RETURN [count(e), min(e.n)]").await, [json!([10_000, 5000])]);
 }
+
+#[tokio::test]
+async fn a_batch_of_sets_does_not_deadlock_with_the_delete_of_their_old_end() {
+    let world = World::without_retries().await;
+    let World { graph, people, knows, .. } = &world;
+    let [first, middle, last, old] = [1, 2, 3, 0].map(|n| people.key(n));
+    for host in [&first, &middle, &last] {
+        graph.upsert_edge(knows.key(host, &old).create_endpoints(), json!({})).await.unwrap();
+    }
+    // The batch would take the edges from the newest on, and the delete takes them from the oldest.
+    let mut batch = Batch::new();
+    for host in [&last, &middle, &first] {
+        batch.set_edges(host, knows, [(host, json!({}))]);
+    }
+    let [mut holder, mut setter, mut deleter] =
+        [graph.begin().await.unwrap(), graph.begin().await.unwrap(), graph.begin().await.unwrap()];
+    holder.cypher("MATCH (a)-[e]->() WHERE a.email = 2 SET e.held = true", ()).await.unwrap();
+    let set = async { setter.write(&batch).await.and(setter.commit().await) };
+    let delete = async {
+        world.until_blocked(1).await;
+        deleter.delete_vertex(&old).await.and(deleter.commit().await)
+    };
+    let release = async {
+        world.until_blocked(2).await;
+        holder.rollback().await
+    };
+    tokio::try_join!(set, delete, release).unwrap();
+    assert_eq!(world.count("()-[]->()").await, 3);
+}

@@ -184,3 +184,23 @@ async fn neighbors_that_are_erased_and_deleted_at_once_do_not_deadlock_and_leave
     let status = status(graph, "reader").await;
     assert_eq!((status.lag, status.dead_letters), (0, 0));
 }
+
+#[tokio::test]
+async fn under_a_policy_another_role_can_use_an_erased_key_anew_and_still_cannot_repeat_its_write() {
+    let world = World::new().await;
+    let superuser = bare_client(world.database.admin_url()).await;
+    let role = format!("{}_tenant", world.database.name());
+    let write = |name| {
+        format!(r#"SELECT graph_once.upsert_vertex_once('social', 'Person', '{{"email": "ada", "name": "{name}"}}')"#)
+    };
+    world.execute(&write("Ada")).await;
+    world.graph.erase_vertex(world.people.key("ada")).await.unwrap();
+    world.execute(r#"ALTER TABLE social."Person" ENABLE ROW LEVEL SECURITY; CREATE POLICY open ON social."Person" USING (true)"#).await;
+    superuser.batch_execute(&format!("CREATE ROLE {role}")).await.unwrap();
+    grant(&world.database, &role, &[Access::Write("social")]).await;
+
+    superuser.batch_execute(&format!("SET ROLE {role}")).await.unwrap();
+    assert_eq!(superuser.batch_execute(&write("Ada")).await.unwrap_err().code().unwrap().code(), "GO101");
+    superuser.batch_execute(&write("Another")).await.unwrap();
+    assert_eq!(world.cypher("MATCH (p) RETURN p.name").await, ["Another"]);
+}

@@ -53,8 +53,9 @@ async fn it_spares_what_any_client_wrote_meanwhile_also_in_a_transaction_that_be
     let world = world_with(7).await;
     let World { graph, people, .. } = &world;
     let mut earlier = graph.begin().await.unwrap();
-    earlier.upsert_vertex(people.key(0), json!({})).await.unwrap();
-    earlier.write(Batch::new().upsert_vertex(people.key(1), json!({"in": "a savepoint"}))).await.unwrap();
+    earlier.upsert_vertex(people.key(0), json!({"seen": true})).await.unwrap();
+    // In a savepoint, and changing nothing.
+    earlier.write(&upserts(people, [1])).await.unwrap();
 
     let snapshot = graph.snapshot(people).await.unwrap();
     world.cypher("MATCH (p:Person) WHERE p.email = 2 SET p.seen = true RETURN 1").await;
@@ -79,14 +80,16 @@ async fn one_that_is_killed_while_it_writes_or_while_it_removes_removes_nothing(
     let abandoned = graph.snapshot(people).await.unwrap();
     abandoned.write(&upserts(people, [0])).await.unwrap();
     world.execute("UPDATE graph_once.snapshots SET expires_at = now()").await;
+    assert_eq!(abandoned.finish().await.unwrap_err().kind(), ErrorKind::InvalidInput);
     graph.sweep().await.unwrap();
     assert_eq!(world.rows_in("graph_once.snapshot_listings").await, 0);
-    assert_eq!(abandoned.finish().await.unwrap_err().kind(), ErrorKind::InvalidInput);
 
-    // It is held up at the last claim, when it has deleted most of the label.
+    // It is held up at its last part, when it has deleted most of the label.
     let snapshot = graph.snapshot(people).await.unwrap();
     let (mut holder, mut tx) = (graph.begin().await.unwrap(), graph.begin().await.unwrap());
-    holder.sql().batch_execute("SELECT FROM graph_once.claims ORDER BY key DESC LIMIT 1 FOR UPDATE").await.unwrap();
+    let last = r#"SELECT FROM social."Person", graph_once.key_text(properties, '{email}') key
+        ORDER BY graph_once.vertex_claim(1, key) DESC LIMIT 1 FOR UPDATE OF "Person""#;
+    holder.sql().batch_execute(last).await.unwrap();
     let kill = async {
         world.until_blocked(1).await;
         let blocked = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
@@ -136,4 +139,28 @@ async fn two_at_once_keep_what_either_mentioned_and_each_keeps_to_its_part() {
     .await;
     assert_eq!(left(&world).await, Vec::from_iter((0..6000).filter(|n| *n < 300 || n % 2 == 1)));
     assert!(removed.iter().sum::<u64>() >= 2850);
+}
+
+#[tokio::test]
+async fn a_set_mentions_its_edges_and_keeps_its_vertex_and_one_transaction_can_hold_it_all() {
+    let world = World::new().await;
+    let upsert = |n| format!(r#"SELECT graph_once.upsert_vertex('social', 'Person', '{{"email": {n}}}');"#);
+    let set = |n| json!([{"op": "set_edges", "label": "KNOWS", "start_label": "Person", "start_key": n, "edges": [{"end_label": "Person", "end_key": 0}]}]);
+    let (people, [one, two]) = (String::from_iter((0..4).map(upsert)), [1, 2].map(set));
+    world
+        .execute(&format!(
+            "BEGIN; {people} SELECT graph_once.write('social', '{one}'), graph_once.write('social', '{two}');
+             CREATE TABLE begun AS SELECT graph_once.begin_snapshot('social', 'Person') AS people,
+               graph_once.begin_snapshot('social', 'KNOWS') AS edges;
+             SELECT graph_once.write_snapshot(edges, '{one}') FROM begun; {}",
+            upsert(0)
+        ))
+        .await;
+    for (label, expected) in [("edges", (1, 0)), ("people", (2, 2))] {
+        let finish = format!("SELECT removed, spared FROM begun, graph_once.finish_snapshot({label})");
+        let row = world.plain.query_one(&finish, &[]).await.unwrap();
+        assert_eq!((row.get::<_, i64>(0), row.get::<_, i64>(1)), expected, "{label}");
+    }
+    world.execute("COMMIT").await;
+    assert_eq!(world.cypher("MATCH (a)-[]->(b) RETURN [a.email, b.email]").await, [json!([1, 0])]);
 }

@@ -114,3 +114,35 @@ async fn an_edge_that_clashes_leaves_no_stub() {
     assert_eq!(graph.upsert_edge(edge("cy"), json!({})).await.unwrap_err().kind(), ErrorKind::NotUnique);
     assert_eq!(world.count("()").await, 2);
 }
+
+#[tokio::test]
+async fn a_stub_that_clashes_refuses_its_edge_alone() {
+    let world = World::new().await;
+    let World { graph, people, knows, .. } = &world;
+    world
+        .execute(r#"CREATE UNIQUE INDEX ON social."Person" (lower(agtype_object_field_text(properties, 'email')))"#)
+        .await;
+    graph.upsert_vertex(people.key("ada"), json!({})).await.unwrap();
+    let edge = |from, to| knows.key(&people.key(from), &people.key(to)).create_endpoints();
+    let mut batch = Batch::new();
+    for (from, to) in [("ADA", "new"), ("new", "Ada"), ("ada", "bob"), ("BOB", "ada")] {
+        batch.upsert_edge(edge(from, to), json!({}));
+    }
+    let kinds = graph.write_each(&batch).await.unwrap().into_iter().map(|result| result.err().map(|it| it.kind()));
+    let clash = Some(ErrorKind::NotUnique);
+    assert_eq!(Vec::from_iter(kinds), [clash, clash, None, clash]);
+    assert_eq!(graph.upsert_edge(edge("ADA", "ada"), json!({})).await.err().map(|it| it.kind()), clash);
+    assert_eq!(world.count("()").await, 2);
+}
+
+#[tokio::test]
+async fn a_float_is_unique_whatever_the_digits_that_a_session_prints() {
+    let world = World::new().await;
+    let users = users(&world).await;
+    world.graph.upsert_vertex(users.key(1), json!({"email": 0.1 + 0.2})).await.unwrap();
+    world.execute("SET extra_float_digits = 0").await;
+    let write =
+        |value| format!(r#"SELECT graph_once.upsert_vertex('social', 'User', '{{"id": 2, "email": {value}}}')"#);
+    assert_eq!(world.plain.batch_execute(&write(0.1 + 0.2)).await.unwrap_err().code().unwrap().code(), "GO106");
+    world.execute(&write(0.3)).await;
+}

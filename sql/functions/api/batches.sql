@@ -27,6 +27,15 @@ $$;
 CREATE OR REPLACE FUNCTION graph_once.batch_prefix(place integer) RETURNS text
 LANGUAGE sql STABLE AS $$ SELECT format('write %s of the batch: ', place) $$;
 
+-- Null, which `jsonb_agg` gives for no rows, is as an empty list.
+CREATE OR REPLACE FUNCTION graph_once.check_list(writes jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+  IF jsonb_typeof(writes) <> 'array' THEN
+    PERFORM graph_once.refuse_input('the writes must be a JSON list');
+  END IF;
+  RETURN writes;
+END $$;
+
 CREATE OR REPLACE FUNCTION graph_once.check_batch(graph text, writes jsonb) RETURNS graph_once.checked_write[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -87,27 +96,20 @@ END $$;
 
 -- Has the effect of the calls made one by one, and gives a row for each, in their order.
 -- One refusal fails them all.
-CREATE OR REPLACE FUNCTION graph_once.write(graph text, writes jsonb, options jsonb DEFAULT NULL)
+CREATE OR REPLACE FUNCTION graph_once.run_batch(graph text, calls graph_once.checked_write[], options jsonb)
 RETURNS SETOF graph_once.written LANGUAGE plpgsql AS $$
 DECLARE
   wait_ms integer := graph_once.wait_ms(options);
   retention_ms bigint := graph_once.retention_ms(options);
-  calls graph_once.checked_write[];
   places integer[];
   statement record;
   answer graph_once.answer;
 BEGIN
-  IF jsonb_typeof(writes) <> 'array' THEN
-    PERFORM graph_once.refuse_input('the writes must be a JSON list');
-  END IF;
   PERFORM graph_once.check_time_options(options);
-  -- `jsonb_agg` of no rows is null.
-  IF coalesce(writes, '[]') = '[]' THEN
+  IF cardinality(calls) = 0 THEN
     PERFORM graph_once.check_graph(graph);
     RETURN;
   END IF;
-  calls := graph_once.check_batch(graph, writes);
-
   FOR places IN SELECT * FROM graph_once.cut_batch(calls) LOOP
     IF places[1] = 1 AND cardinality(places) < cardinality(calls) THEN
       PERFORM graph_once.lock_batch(graph, calls, wait_ms, retention_ms);
@@ -130,3 +132,8 @@ BEGIN
     END LOOP;
   END LOOP;
 END $$;
+
+CREATE OR REPLACE FUNCTION graph_once.write(graph text, writes jsonb, options jsonb DEFAULT NULL)
+RETURNS SETOF graph_once.written LANGUAGE sql AS $$
+  SELECT * FROM graph_once.run_batch(graph, graph_once.check_batch(graph, graph_once.check_list(writes)), options)
+$$;

@@ -56,7 +56,7 @@ BEGIN
     (1, 'add', '{number}'::text[]), (2, 'max', '{number, string}'), (3, 'min', '{number, string}'),
     (4, 'without', '{array}'), (5, 'union', '{array}')
   ), sent AS (
-    SELECT *, count(*) OVER same_name > 1 AND min(rank) OVER same_name < 4 AS is_repeated
+    SELECT *, count(*) OVER same_name > 1 AND bool_or(types <> '{array}') OVER same_name AS is_repeated
     FROM known, jsonb_each(nullif(options -> option, 'null')) WINDOW same_name AS (PARTITION BY key)
   )
   SELECT jsonb_agg(jsonb_build_array(option, key, value) ORDER BY rank, convert_to(key, 'UTF8')) AS adjustments,

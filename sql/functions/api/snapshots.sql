@@ -17,14 +17,15 @@ CREATE OR REPLACE FUNCTION graph_once.write_snapshot(snapshot uuid, writes jsonb
 RETURNS SETOF graph_once.written LANGUAGE plpgsql AS $$
 DECLARE
   graph text := graph_once.graph_of((graph_once.lock_snapshot(snapshot, is_to_finish => false)).label);
-  answers graph_once.written[];
+  calls graph_once.checked_write[] := graph_once.check_batch(graph, graph_once.check_list(writes));
 BEGIN
-  IF writes @? '$[*].op ? (@ like_regex "_once$")' THEN
+  IF EXISTS (SELECT FROM unnest(calls) WHERE (write).receipt IS NOT NULL) THEN
     PERFORM graph_once.refuse_input('a snapshot takes no _once write, whose replay says nothing of what is there now');
   END IF;
-  answers := ARRAY(SELECT answer FROM graph_once.write(graph, writes, options) answer);
-  PERFORM graph_once.mention(snapshot, ARRAY(SELECT id FROM unnest(answers) WHERE id IS NOT NULL));
-  RETURN QUERY SELECT * FROM unnest(answers);
+  RETURN QUERY SELECT * FROM graph_once.run_batch(graph, calls, options);
+  PERFORM graph_once.mention(snapshot, ARRAY(
+    SELECT named.claim FROM unnest(calls) call, unnest(ARRAY[call.key, call.into_key] || (call.edge_set).keys) named
+    WHERE named.claim IS NOT NULL));
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.finish_snapshot(snapshot uuid, options jsonb DEFAULT NULL)

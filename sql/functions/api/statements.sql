@@ -76,9 +76,9 @@ BEGIN
     WHERE (wanted.key).claim IS NOT NULL
     GROUP BY is_edge, 1, 2 ORDER BY is_edge, 1, 2) sorted;
 
-  PERFORM graph_once.lock_edges_ahead(graph, array_agg(vertex ORDER BY (vertex).label), wait_ms)
+  PERFORM graph_once.lock_edges_ahead(graph, array_agg(vertex ORDER BY (vertex).label),
+    CASE WHEN bool_and(call.action = 'set_edges') THEN array_agg((call.edge_set).label) END, wait_ms)
   FROM unnest(calls) call, LATERAL (VALUES (call.key), (call.into_key)) held (vertex)
-  WHERE call.action IN ('delete', 'erase', 'merge') AND (call.start_key).claim IS NULL
-    AND (vertex).claim IS NOT NULL
-  HAVING count(DISTINCT (call.key).claim) > 1;
+  WHERE call.action <> 'upsert' AND (call.start_key).claim IS NULL AND (vertex).claim IS NOT NULL
+  HAVING count(*) > 1;
 END $$;

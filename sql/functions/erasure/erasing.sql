@@ -54,9 +54,13 @@ BEGIN
   FROM (
     SELECT graph_once.key_from_values(shown.key) AS key, max(shown.id) AS id
     FROM graph_once.messages m, unnest(ARRAY[(m.change).entity, (m.change).start, (m.change).end]) shown
-    WHERE m.key = ANY (events) AND shown.label = (names.label).name AND shown.key = ANY (keys)
+    WHERE m.key = ANY (events)
+      AND graph_once.is_named(shown, (names.label).name, keys, names.ids)
     GROUP BY shown.key HAVING NOT bool_or(m.after IS NULL AND ((m.change).start).id IS NULL)) untold,
-    graph_once.vertex_claim((names.label).id, key) claim;
+    graph_once.vertex_claim((names.label).id, key) claim
+  -- The key of a vertex that was merged away may be another's by now.
+  WHERE claim = ANY (names.claims)
+    OR NOT EXISTS (SELECT FROM graph_once.claims c WHERE c.key = claim AND c.expires_at IS NULL);
   IF changes IS NOT NULL THEN PERFORM graph_once.emit_changes(changes); END IF;
   RETURN changes IS NOT NULL;
 END $$;

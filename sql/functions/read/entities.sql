@@ -101,9 +101,8 @@ BEGIN
   END IF;
   EXECUTE format($read$
     SELECT array_agg(ROW(NULL, t.id, NULL, NULL, t.properties, NULL)::graph_once.stored_row)
-    FROM ONLY %s t WHERE %s = %s
-    $read$, label.home, graph_once.unique_sql(names, 't.properties'), graph_once.unique_sql(names, '$1'))
-  INTO rows USING graph_once.to_agtype(wanted);
+    FROM ONLY %s t WHERE graph_once.unique_value(t.properties, $1) = $2 $read$, label.home)
+  INTO rows USING names, graph_once.unique_value(graph_once.to_agtype(wanted), names);
   PERFORM graph_once.check_not_rewritten(label.home);
   RETURN QUERY SELECT * FROM graph_once.with_versions(graph_once.declaration(label_id), rows);
 END $$;

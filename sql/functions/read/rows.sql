@@ -128,6 +128,19 @@ BEGIN
   PERFORM graph_once.check_not_rewritten(label.home);
 END $$;
 
+-- Locks those rows, in id order as a vertex delete locks its edges.
+CREATE OR REPLACE FUNCTION graph_once.lock_rows_by_id(
+  label graph_once.label, columns graph_once.id_column[], ids ag_catalog.graphid[])
+RETURNS tid[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  plan record := graph_once.plan_rows_by_id(label, columns, ids);
+  row_ids tid[];
+BEGIN
+  EXECUTE format('SELECT ARRAY(SELECT locked.ctid FROM (%s ORDER BY t.id FOR UPDATE) locked)', plan.query)
+  INTO row_ids USING ids, plan.row_ids;
+  RETURN row_ids;
+END $$;
+
 -- Those of the vertices that have a declared label.
 CREATE OR REPLACE FUNCTION graph_once.vertices_by_id(graph_id uuid, ids ag_catalog.graphid[])
 RETURNS TABLE (id ag_catalog.graphid, label integer, label_name text, key_names text[],

@@ -88,7 +88,7 @@ BEGIN
   IF stored_text = 'null' THEN
     value := CASE option WHEN 'union' THEN graph_once.list_with('[]', sent) WHEN 'without' THEN NULL
       ELSE sent END;
-  ELSIF stored_kind <> sent_kind AND greatest(stored_kind, sent_kind) > 'numeric' THEN
+  ELSIF stored_kind <> sent_kind AND NOT ARRAY[stored_kind, sent_kind] <@ '{integer, float, numeric}' THEN
     refusal := 'wrong_type';
   ELSE
     value := CASE option

@@ -1,5 +1,19 @@
 -- Writing under unique indexes. Only the index can settle a race for a value, so its error becomes a refusal.
 
+-- The clash of a stub is left to its edge, which it refuses.
+CREATE OR REPLACE FUNCTION graph_once.may_clash(
+  label graph_once.label, endpoints graph_once.key[], write graph_once.planned_write)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  IF write.props IS NULL OR write.is_stub THEN RETURN false; END IF;
+  IF label.table_kind <> 'plain' AND graph_once.has_unique_index(label.home) THEN RETURN true; END IF;
+  FOR n IN 1 .. CASE WHEN write.create_endpoints THEN cardinality(endpoints) ELSE 0 END LOOP
+    CONTINUE WHEN endpoints[n].label = endpoints[n - 1].label;
+    IF graph_once.has_unique_index(graph_once.table_of(endpoints[n].label)) THEN RETURN true; END IF;
+  END LOOP;
+  RETURN false;
+END $$;
+
 -- Null unless the error was about such an index on a table of the graph.
 CREATE OR REPLACE FUNCTION graph_once.refuse_clash(
   graph text, place integer, error_schema text, error_table text, error_index text)

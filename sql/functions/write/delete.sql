@@ -47,13 +47,44 @@ BEGIN
   RETURN parts;
 END $$;
 
--- For a client whose deletes take several statements.
-CREATE OR REPLACE FUNCTION graph_once.lock_edges_ahead(graph text, vertices graph_once.key[], wait_ms integer)
-RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
+-- A cursor over the rows `e` of `source` that meet a condition, in parts as for `open_edges`. It locks them.
+CREATE OR REPLACE FUNCTION graph_once.open_rows(source text, is_edge boolean, condition text) RETURNS refcursor
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  parts refcursor;
+BEGIN
+  OPEN parts NO SCROLL FOR EXECUTE format($rows$
+    SELECT home, array_agg(stored) FROM (
+      SELECT *, sum(graph_once.full_size((stored).properties) + 100) OVER (ROWS UNBOUNDED PRECEDING) >> 23 AS part
+      FROM (
+        SELECT e.tableoid::regclass AS home, ROW(e.ctid, e.id, %s, e.properties, NULL)::graph_once.stored_row AS stored
+        FROM %s e WHERE %s ORDER BY e.id FOR UPDATE) locked) sized
+    GROUP BY part, home ORDER BY part, home
+    $rows$, CASE WHEN is_edge THEN 'e.start_id, e.end_id' ELSE 'NULL, NULL' END, source, condition);
+  RETURN parts;
+END $$;
+
+-- Locks the vertices' outgoing edges of one label.
+CREATE OR REPLACE FUNCTION graph_once.lock_outgoing(label graph_once.label, vertex_ids ag_catalog.graphid[])
+RETURNS tid[] LANGUAGE sql AS $$
+  SELECT graph_once.lock_rows_by_id(label, graph_once.sides_of(graph_once.declaration(label.id), '{start_id}'),
+    vertex_ids)
+$$;
+
+-- For a client whose writes take several statements that remove or move edges. It locks all edges of the
+-- vertices, or where those statements are only edge sets, the outgoing ones of their `labels`.
+CREATE OR REPLACE FUNCTION graph_once.lock_edges_ahead(
+  graph text, vertices graph_once.key[], labels integer[], wait_ms integer)
+RETURNS void LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
+  ids ag_catalog.graphid[] := graph_once.ids_of(graph_once.find_vertices(graph, vertices));
+  label_id integer;
 BEGIN
-  RETURN graph_once.lock_edges(graph, graph_once.ids_of(graph_once.find_vertices(graph, vertices)));
+  IF labels IS NULL THEN PERFORM graph_once.lock_edges(graph, ids); END IF;
+  FOR label_id IN SELECT id FROM unnest(labels) id GROUP BY id ORDER BY (graph_once.declaration(id)).age_id LOOP
+    PERFORM graph_once.lock_outgoing(graph_once.open_label(graph, label_id, will_write => true), ids);
+  END LOOP;
 END $$;
 
 -- Deletes every edge of the vertices, under any label. Says whether that may have run triggers.

@@ -1,49 +1,40 @@
 -- Making some edges a vertex's only outgoing ones of their label. compound.sql has taken the claims.
 
--- Locks the vertex's outgoing edges, in id order as a delete does.
--- Gives the ids of those that are not `kept`, in parts of about 8 MiB.
-CREATE OR REPLACE FUNCTION graph_once.lock_other_edges(
-  label graph_once.label, vertex_id ag_catalog.graphid, kept ag_catalog.graphid[])
-RETURNS SETOF ag_catalog.graphid[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
-DECLARE
-  plan record := graph_once.plan_rows_by_id(label,
-    graph_once.sides_of(graph_once.declaration(label.id), '{start_id}'), ARRAY[vertex_id]);
-BEGIN
-  RETURN QUERY EXECUTE format($other$
-    WITH locked (row_id, id, start_id, end_id, properties) AS MATERIALIZED (%s ORDER BY t.id FOR UPDATE)
-    SELECT array_agg(id) FROM (
-      SELECT id, sum(graph_once.full_size(properties) + 100) OVER (ROWS UNBOUNDED PRECEDING) >> 23 AS part
-      FROM locked WHERE graph_once.to_bigint(id) NOT IN (
-        SELECT graph_once.to_bigint(kept) FROM unnest($3) kept WHERE kept IS NOT NULL)) sized
-    GROUP BY part ORDER BY part $other$, plan.query)
-  USING ARRAY[vertex_id], plan.row_ids, kept;
-END $$;
-
 -- Says whether there were any.
 CREATE OR REPLACE FUNCTION graph_once.remove_other_edges(
   graph text, vertex_id ag_catalog.graphid, edge_set graph_once.edge_set, retention interval)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   label graph_once.label := graph_once.open_label(graph, edge_set.label, will_write => true);
-  kept ag_catalog.graphid[];
-  ids ag_catalog.graphid[];
-  edges graph_once.stored_row[];
+  others tid[] := graph_once.lock_outgoing(label, ARRAY[vertex_id]);
+  kept tid[];
   is_applying boolean;
 BEGIN
-  IF edge_set.keys IS NOT NULL THEN
-    kept := graph_once.ids_of(graph_once.read_rows(graph, edge_set.keys,
+  IF edge_set.keys IS NOT NULL AND cardinality(others) > 0 THEN
+    kept := graph_once.row_ids_of(graph_once.read_rows(graph, edge_set.keys,
       graph_once.find_vertices(graph, edge_set.endpoints), room => 0));
+    others := ARRAY(SELECT unnest(others) EXCEPT SELECT unnest(kept));
   END IF;
-  FOR ids IN SELECT * FROM graph_once.lock_other_edges(label, vertex_id, kept) LOOP
-    edges := ARRAY(SELECT edge FROM graph_once.rows_by_id(label, '{id}', ids) edge);
-    CONTINUE WHEN cardinality(edges) = 0;  -- A trigger took them.
-    PERFORM graph_once.check_may_share(label.home);
-    PERFORM graph_once.record_removed(label.graph_id, edges, retention);
-    is_applying := graph_once.set_applying(true);
-    PERFORM graph_once.delete_rows(label.home, graph_once.row_ids_of(edges));
-    is_applying := graph_once.set_applying(false);
-  END LOOP;
-  RETURN FOUND;
+  IF cardinality(others) = 0 THEN RETURN false; END IF;
+
+  PERFORM graph_once.check_may_share(label.home);
+  is_applying := graph_once.set_applying(true);
+  PERFORM graph_once.record_all_removed(label.graph_id,
+    graph_once.open_rows('ONLY ' || label.home::text, true, format('e.ctid = ANY (%L::tid[])', others)),
+    deletes => true, retention => retention);
+  is_applying := graph_once.set_applying(false);
+  RETURN true;
+END $$;
+
+-- As after an upsert that changes nothing, a snapshot can then tell that the vertex is in use. Gives its version.
+CREATE OR REPLACE FUNCTION graph_once.touch_claim(claim uuid) RETURNS bigint
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+  touched bigint;
+BEGIN
+  UPDATE graph_once.claims SET version = graph_once.version_after(version, true, 0), expires_at = NULL
+  WHERE key = claim RETURNING version INTO touched;
+  RETURN touched;
 END $$;
 
 -- The answer is about the vertex, and says whether any of its edges changed.
@@ -77,5 +68,5 @@ BEGIN
   END LOOP;
   RETURN graph_once.answered(own_place,
     CASE WHEN has_changed THEN 'updated'::graph_once.outcome ELSE 'unchanged' END, false,
-    graph_once.to_bigint(own.id), NULL, NULL, graph_once.version_of(vertex.claim), NULL);
+    graph_once.to_bigint(own.id), NULL, NULL, graph_once.touch_claim(vertex.claim), NULL);
 END $$;

@@ -54,10 +54,13 @@ CREATE OR REPLACE FUNCTION graph_once.make_stubs(
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   part record;
+  refused text;
 BEGIN
   FOR part IN SELECT * FROM graph_once.plan_stubs(keys, endpoints, writes, decisions.answers) LOOP
-    PERFORM graph_once.write_all(graph, part.vertices, NULL, part.stubs, writer,
+    SELECT min(refusal::text) INTO refused FROM graph_once.write_all(graph, part.vertices, NULL, part.stubs, writer,
       graph_once.present_wait_ms(), graph_once.millis(retention));
+    -- An edge with no end would crash AGE.
+    IF refused IS NOT NULL THEN RAISE 'a stub was refused: %', refused; END IF;
   END LOOP;
   RETURN FOUND;
 END $$;

@@ -31,7 +31,7 @@ BEGIN
 END $$;
 
 -- Deletes the one, which has no edge left, and gives the other what it lacks of its properties.
--- The delete comes first, to free its unique values.
+-- The delete comes first, to free its unique values. Whatever could refuse it has been ruled out.
 CREATE OR REPLACE FUNCTION graph_once.absorb_vertex(graph text, from_key graph_once.key,
   into_key graph_once.key, place integer, writer graph_once.writer, retention interval)
 RETURNS graph_once.answer LANGUAGE plpgsql AS $$

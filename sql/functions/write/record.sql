@@ -27,13 +27,19 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 -- An erased key that has been written once more, in another way, gets the receipt of that write.
-CREATE OR REPLACE FUNCTION graph_once.forget_erased_receipts(
+CREATE OR REPLACE FUNCTION graph_once.forget_erased_receipts(label graph_once.label, keys graph_once.key[],
   writes graph_once.planned_write[], answers graph_once.answer[])
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  claims uuid[];
+  fingerprints uuid[];
 BEGIN
-  DELETE FROM graph_once.receipts WHERE outcome = 'erased' AND key = ANY (ARRAY(
-    SELECT (write).receipt FROM (SELECT unnest(writes) AS write, unnest(answers) AS answer) listed
-    WHERE (answer).id IS NOT NULL AND NOT (answer).replayed));
+  SELECT array_agg(key), array_agg(fingerprint) INTO claims, fingerprints
+  FROM graph_once.new_receipts(NULL, keys, NULL, writes, answers, NULL, 'infinity') WHERE expires_at IS NULL;
+  DELETE FROM graph_once.receipts WHERE outcome = 'erased' AND key = ANY (claims);
+  IF label.binds_caller AND claims IS NOT NULL THEN
+    PERFORM graph_once.forget_hidden_erased(claims, fingerprints);
+  END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION graph_once.record_receipts(label graph_once.label, keys graph_once.key[],

@@ -92,9 +92,10 @@ BEGIN
   END IF;
   IF label.table_kind <> 'plain' THEN
     PERFORM graph_once.check_writer(label, writer, writes[1]);
-    IF writes[1].props IS NOT NULL AND graph_once.has_unique_index(label.home) THEN
-      RETURN graph_once.carry_out_unless_clashing(label, keys, endpoints, writes, receipts, writer, retention);
-    END IF;
+  END IF;
+  IF (label.table_kind <> 'plain' OR writes[1].create_endpoints)
+    AND graph_once.may_clash(label, endpoints, writes[1]) THEN
+    RETURN graph_once.carry_out_unless_clashing(label, keys, endpoints, writes, receipts, writer, retention);
   END IF;
   RETURN graph_once.carry_out(label, keys, endpoints, writes, receipts, writer, retention);
 END $$;
@@ -145,8 +146,8 @@ BEGIN
   IF decisions.corrected_claims IS NOT NULL THEN
     PERFORM graph_once.record_claims(decisions.corrected_claims);
   END IF;
-  IF met_receipt THEN
-    PERFORM graph_once.forget_erased_receipts(writes, answers);
+  IF met_receipt OR label.binds_caller THEN
+    PERFORM graph_once.forget_erased_receipts(label, keys, writes, answers);
   END IF;
   IF receipts IS NOT NULL OR label.binds_caller THEN
     PERFORM graph_once.record_receipts(label, keys, endpoints, writes, answers, retention);

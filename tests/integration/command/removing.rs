@@ -1,11 +1,13 @@
 //! `label drop`, `graph drop` and `erase`.
 
+use graph_once::audit::Access;
 use graph_once::consumer::Start;
 use graph_once::testing::drain;
 use graph_once::{Batch, Error, ErrorKind, Graph, Outcome};
 use serde_json::json;
 
 use super::shell::{Ran, Shell};
+use crate::support::{bare_client, eventually, grant};
 
 /// Two towns and a person, with a road between the towns and the person living in one.
 async fn fill(shell: &Shell) -> Graph {
@@ -67,7 +69,7 @@ async fn an_edge_that_is_being_written_holds_a_drop_up_and_does_not_dangle() {
     let commit_once_met = async {
         let blocked = "pg_locks WHERE NOT granted AND relation = 'social.\"Town\"'::regclass \
                        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
-        crate::support::eventually("the drop to wait", async || shell.rows_in(blocked).await == 1).await;
+        eventually("the drop to wait", async || shell.rows_in(blocked).await == 1).await;
         writer.commit().await.unwrap();
     };
     tokio::join!(as_superuser(&shell, "label drop social Town --apply"), commit_once_met).0.expect(0, "edges: 3");
@@ -126,4 +128,19 @@ async fn a_load_sets_aside_the_one_row_that_clashes() {
     shell.save("towns.csv", "code,name\na,Ely\nb,Rye\nc,Ely\na,Wye\nd,Ely\n");
     shell.run("load social vertices Town towns.csv --key code --rejects bad.csv").await.expect(1, "line 4");
     assert_eq!(shell.cypher("MATCH (t:Town) RETURN t.code + t.name ORDER BY t.code").await, ["aWye", "bRye", "dEly"]);
+}
+
+#[tokio::test]
+async fn the_events_that_a_policy_hid_stay_hidden_when_its_label_is_dropped() {
+    let shell = Shell::new().await;
+    fill(&shell).await;
+    let (role, superuser) =
+        (format!("{}_reader", shell.database.name()), bare_client(shell.database.admin_url()).await);
+    superuser.batch_execute(&format!("CREATE ROLE {role}")).await.unwrap();
+    grant(&shell.database, &role, &[Access::Consume]).await;
+    shell.execute(r#"ALTER TABLE social."Town" ENABLE ROW LEVEL SECURITY"#).await;
+    as_superuser(&shell, "label drop social Town --apply").await.expect(0, "dropped");
+    superuser.batch_execute(&format!("SET ROLE {role}")).await.unwrap();
+    // The person's self-loop shows no town.
+    assert_eq!(superuser.query("SELECT FROM graph_once.messages", &[]).await.unwrap().len(), 1);
 }

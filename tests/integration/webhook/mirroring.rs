@@ -134,8 +134,7 @@ async fn a_mirror_that_was_behind_erases_its_copy_under_each_key_that_it_had() {
         graph.vertex_label("Person", ["email"]).change_events(vertices_have_events).await.unwrap();
         mirror_into(&source, &copy, |_| None).await;
         let [alias, ada, bob, cy] = ["alias", "ada", "bob", "cy"].map(|email| people.key(email));
-        let first_key = if vertices_have_events { &alias } else { &ada };
-        graph.upsert_edge(knows.key(first_key, &bob).create_endpoints(), json!({"secret": 1})).await.unwrap();
+        graph.upsert_edge(knows.key(&alias, &bob).create_endpoints(), json!({"secret": 1})).await.unwrap();
         let sending = source.send().await;
         source.endpoint_when(|it| it.status.lag == 0).await;
         sending.shutdown().await.unwrap();
