@@ -88,7 +88,8 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Removes all that our tables hold of the graph's labels that are gone, and of the graph if that is.
--- It runs as the owner, so it checks for itself what is gone.
+-- It runs as the owner, so it checks for itself what is gone. The claims are left to `sweep_dropped` after the
+-- commit, since writers who wait for the dropped table hold some.
 CREATE OR REPLACE FUNCTION graph_once.forget_dropped(graph_name text, label_name text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -104,12 +105,10 @@ BEGIN
   THEN
     RAISE insufficient_privilege USING MESSAGE = 'only a role that writes may drop a label or a graph';
   END IF;
-  DELETE FROM graph_once.claims WHERE label = ANY (label_ids);
   DELETE FROM graph_once.receipts WHERE label = ANY (label_ids) OR graph = ANY (graph_ids);
   DELETE FROM graph_once.former_ids WHERE label = ANY (label_ids);
   DELETE FROM graph_once.snapshots WHERE label = ANY (label_ids);
   DELETE FROM graph_once.repairs WHERE graph = graph_name AND coalesce(label = label_name, true);
-  DELETE FROM graph_once.labels WHERE id = ANY (label_ids);
   DELETE FROM graph_once.stream_cursors WHERE graph = ANY (graph_ids);
   DELETE FROM graph_once.graphs WHERE id = ANY (graph_ids);
 

@@ -1,7 +1,8 @@
 -- The statements that name a graph: on the parent table of all its edges, and in Cypher.
 
 -- Locks every edge of the given vertices, and says whether they have any.
--- In id order, or two deletes that share edges could deadlock.
+-- In id order, or two deletes that share edges could deadlock. An order on the bare id would tempt the planner
+-- to walk that index, where a label's edges have few distinct ends.
 CREATE OR REPLACE FUNCTION {{lock_edges}}(vertex_ids ag_catalog.graphid[]) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $lock_edges$
@@ -9,7 +10,7 @@ AS $lock_edges$
 BEGIN
   PERFORM FROM {{edges}} e
   WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids) OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)
-  ORDER BY e.id FOR UPDATE;
+  ORDER BY graph_once.to_bigint(e.id) FOR UPDATE;
   RETURN FOUND;
 END $lock_edges$;
 
@@ -28,7 +29,7 @@ BEGIN
       SELECT e.tableoid::regclass AS home,
         ROW(e.ctid, e.id, e.start_id, e.end_id, e.properties, NULL)::graph_once.stored_row AS edge,
         sum(graph_once.full_size(e.properties) + 100) OVER (
-          ORDER BY e.id ROWS UNBOUNDED PRECEDING) >> 23 AS part
+          ORDER BY graph_once.to_bigint(e.id) ROWS UNBOUNDED PRECEDING) >> 23 AS part
       FROM {{edges}} e
       WHERE e.start_id OPERATOR(ag_catalog.=) ANY (vertex_ids)
         OR e.end_id OPERATOR(ag_catalog.=) ANY (vertex_ids)) sized

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::Admin;
 use super::catalog::Catalog;
-use crate::database::Engine;
+use crate::database::{Engine, Swept, sweep_dropped_labels};
 use crate::db::{Call, Row, Session};
 use crate::error::{Error, Result};
 use crate::schema::{self, Survey, begin_alone, commit_ddl};
@@ -42,7 +42,7 @@ impl Subject<'_> {
         let labels = Catalog::read(session, Some(self.graph)).await?.labels().into_iter().map(|label| label.name);
         let labels: Vec<_> = labels.filter(|name| self.label.is_none_or(|label| label == name)).collect();
         if let Some(label) = self.label.filter(|_| labels.is_empty()) {
-            return Err(Error::setup(format!("the graph {:?} has no label {label:?}: check the name", self.graph)));
+            return Err(Error::invalid(format!("the graph {:?} has no label {label:?}: check the name", self.graph)));
         }
         Survey::take(session).await?.check_installed()?;
         let obstacles = session.call(&self.call("SELECT graph_once.obstacles_to_drop($1, $2)")).await?.value()?;
@@ -104,6 +104,7 @@ impl Admin {
         // First, so that a misspelt name installs nothing.
         subject.survey(&mut self.db().session().await?).await?;
         let engine = &self.database.install().await?.engine;
-        engine.retrying(|| subject.drop(engine)).await
+        let dropped = engine.retrying(|| subject.drop(engine)).await?;
+        sweep_dropped_labels(engine, &mut Swept::default()).await.map(|()| dropped)
     }
 }

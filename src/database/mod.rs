@@ -19,5 +19,6 @@ pub use handle::Database;
 pub use isolation::Isolation;
 pub(crate) use services::Services;
 pub use sweep::Swept;
+pub(crate) use sweep::sweep_dropped_labels;
 pub use topic::DeclareTopic;
 pub(crate) use transaction::{Block, Risk, Transaction};

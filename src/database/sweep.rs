@@ -91,7 +91,7 @@ async fn release_abandoned_claims(engine: &Engine, swept: &mut Swept) -> Result<
 }
 
 /// Claims have no index by label, which every write would pay for. So after a drop, this pages through them all.
-async fn sweep_dropped_labels(engine: &Engine, swept: &mut Swept) -> Result<()> {
+pub(crate) async fn sweep_dropped_labels(engine: &Engine, swept: &mut Swept) -> Result<()> {
     let find = Call::new("SELECT ARRAY(SELECT id FROM graph_once.labels EXCEPT SELECT id FROM graph_once.live_labels)");
     let dropped: Vec<i32> = engine.db.call(&find).await?.value()?;
     let mut next = (!dropped.is_empty()).then_some(Digest([0; 16]));

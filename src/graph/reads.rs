@@ -78,7 +78,7 @@ impl GraphTx<'_> {
 
     /// The key of this graph's copy of a vertex that a change event calls [erased](Entity::is_erased).
     ///
-    /// The event has only a digest of the key, so this reads the whole label.
+    /// The event has only a digest of the key, so this reads the whole label, and then this graph's events.
     pub async fn find_erased(&mut self, label: &VertexLabel, erased: &Entity) -> Result<Option<VertexKey>> {
         self.ask("find_erased", query::find_erased(&self.graph.id, label, erased)).await
     }

@@ -58,6 +58,7 @@ const FOR_DATABASE: &[&str] = &[
     include_str!("../../sql/functions/webhooks.sql"),
     include_str!("../../sql/functions/erasure/traces.sql"),
     include_str!("../../sql/functions/erasure/erasing.sql"),
+    include_str!("../../sql/functions/erasure/copies.sql"),
     include_str!("../../sql/functions/repair/finding.sql"),
     include_str!("../../sql/functions/repair/recording.sql"),
     include_str!("../../sql/functions/repair/merging.sql"),

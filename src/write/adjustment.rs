@@ -74,7 +74,7 @@ fn check_names(adjustments: &mut [Adjustment], props: &Map<String, Value>) -> Re
         let name = &same_name[0].name;
         if props.contains_key(name) || !matches!(operators[..], [_] | [Operator::Without, Operator::Union]) {
             return Err(Error::invalid(format!(
-                "the option {} names {name:?}, and so do the key, the props or another option",
+                "the option {} changes {name:?}, which the key, the props or an option already set: name it once",
                 operators[0].as_str()
             )));
         }

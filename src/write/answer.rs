@@ -166,9 +166,9 @@ fn refusal(reason: &str, version: i64, subject: &str, write: &Write) -> Error {
         "isolation" => {
             Error::invalid("this call needs READ COMMITTED: at a higher isolation level it could miss a newer edge")
         }
-        "wrong_type" => {
-            Error::invalid(format!("the property {subject:?} of this {label} has a type that the option cannot change"))
-        }
+        "wrong_type" => Error::invalid(format!(
+            "the property {subject:?} of this {label} has a type that its option cannot change: add needs a number, union and without a list, and max and min the type that is sent"
+        )),
         "overflow" => Error::invalid(format!("the sum would overflow the property {subject:?} of this {label}")),
         "not_unique" => Error::new(
             ErrorKind::NotUnique,
@@ -183,7 +183,7 @@ fn refusal(reason: &str, version: i64, subject: &str, write: &Write) -> Error {
 fn missing_endpoint(edge: &Identity, side: &str, vertex: Option<&Arc<Identity>>) -> Error {
     let Some(vertex) = vertex else { return malformed() };
     let message = format!(
-        "the {side} of this {} edge, a {} keyed by {}, does not exist: write it first, or use create_endpoints() \
+        "the {side} of this {} edge, a {} keyed by {}, does not exist: write it first, or upsert the edge with create_endpoints() \
          (which makes no vertex that was deleted at a source position)",
         edge.label.name,
         vertex.label.name,

@@ -230,3 +230,25 @@ async fn a_connection_that_age_has_worn_out_is_replaced() {
     assert_eq!(backend().await != second, is_leaky, "after a transaction");
     assert_eq!(world.rows_in(r#"social."Person""#).await, 10_000);
 }
+
+#[tokio::test]
+async fn a_vertexs_edges_are_found_by_their_ends_also_where_a_label_has_few_distinct_ends() {
+    let world = World::new().await;
+    let World { graph, people, knows, .. } = &world;
+    let near = graph.edge_label("NEAR").undirected().await.unwrap();
+    let mut batch = Batch::new();
+    for (host, label) in (10..5000).flat_map(|host| [(host, knows), (host, &near)]) {
+        batch.upsert_edge(label.key(&people.key(host), &people.key(host % 3)).create_endpoints(), json!({}));
+    }
+    graph.write(&batch).await.unwrap();
+    world.execute("ANALYZE").await;
+
+    let mut tx = Graph::connect(world.database.url(), "social").await.unwrap().begin().await.unwrap();
+    tx.delete_vertex(people.key(10)).await.unwrap();
+    tx.merge_vertices(people.key(11), &people.key(12)).await.unwrap();
+    tx.set_edges(people.key(13), &near, [(people.key(14), json!({}))]).await.unwrap();
+    let read =
+        "SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_xact_user_tables WHERE schemaname = 'social'";
+    let read: i64 = tx.sql().query_one(read, &[]).await.unwrap().get(0);
+    assert!(read < 200, "{read}");
+}

@@ -96,7 +96,7 @@ async fn no_value_is_left_in_a_dump_no_retry_brings_one_back_and_consumers_carry
     let (erased, others): (Vec<_>, Vec<_>) = seen.all().into_iter().partition(|(.., is_erased)| *is_erased);
     assert_eq!(Vec::from_iter(others.into_iter().map(|it| it.1)), [ChangeKind::Created, ChangeKind::Updated]);
     assert!(erased.iter().all(|(_, kind, _)| *kind == ChangeKind::Deleted));
-    assert_eq!(erased.iter().filter(|(label, ..)| label == "User").count(), 3);
+    assert_eq!(erased.iter().filter(|(label, ..)| label == "User").count(), 4);
 }
 
 #[tokio::test]

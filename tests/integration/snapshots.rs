@@ -120,6 +120,11 @@ async fn one_with_a_failed_batch_cannot_be_finished_nor_any_from_an_old_snapshot
     for props in [json!({"tags": []}), json!({"cloud": null}), json!(null)] {
         assert_eq!(graph.snapshot_matching(people, props).await.unwrap_err().kind(), ErrorKind::InvalidInput);
     }
+    world.execute("CREATE TABLE begun AS SELECT graph_once.begin_snapshot('social', 'Person') AS id").await;
+    for call in [r#"write_snapshot(id, '[{"op": "typo"}]')"#, "finish_snapshot(id, 1)"] {
+        let error = world.plain.batch_execute(&format!("SELECT FROM begun, graph_once.{call}")).await.unwrap_err();
+        assert_eq!(error.code().unwrap().code(), "GO100");
+    }
     assert_eq!(left(&world).await, [0, 1]);
 }
 
@@ -157,7 +162,7 @@ async fn a_set_mentions_its_edges_and_keeps_its_vertex_and_one_transaction_can_h
         ))
         .await;
     for (label, expected) in [("edges", (1, 0)), ("people", (2, 2))] {
-        let finish = format!("SELECT removed, spared FROM begun, graph_once.finish_snapshot({label})");
+        let finish = format!("SELECT removed, spared FROM begun, graph_once.finish_snapshot({label}, 0)");
         let row = world.plain.query_one(&finish, &[]).await.unwrap();
         assert_eq!((row.get::<_, i64>(0), row.get::<_, i64>(1)), expected, "{label}");
     }

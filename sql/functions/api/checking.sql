@@ -64,7 +64,8 @@ BEGIN
       WHEN jsonb_typeof(value) <> ALL (types) THEN format('the option %s needs a value of the type %s for %s',
         option, array_to_string(types, ' or '), to_json(key))
       WHEN is_repeated OR props ? key THEN format(
-        'the option %s names %s, and so do the key, the props or another option', option, to_json(key))
+        'the option %s changes %s, which the key, the props or an option already set: name it once',
+        option, to_json(key))
       END) AS fault
   INTO listed FROM sent;
   IF listed.fault IS NOT NULL THEN PERFORM graph_once.refuse_input(listed.fault); END IF;

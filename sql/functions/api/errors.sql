@@ -54,7 +54,8 @@ BEGIN
       RAISE SQLSTATE 'GO102' USING MESSAGE = format('%sthe %s of this %s edge, a %s, does not exist', prefix,
           CASE answer.refusal WHEN 'missing_start' THEN 'start'
             ELSE 'end' END, label, (graph_once.declaration(endpoint.label)).name),
-        HINT = 'Write it first, or set create_endpoints, which makes no vertex that was deleted at a source position.';
+        HINT = 'Write it first, or upsert the edge with create_endpoints, '
+          'which makes no vertex that was deleted at a source position.';
     WHEN answer.refusal = 'version_conflict' THEN
       RAISE SQLSTATE 'GO103' USING HINT = 'Read it again.',
         MESSAGE = format('%sthis %s is at version %s, not %s', prefix, label, answer.version,
@@ -65,7 +66,8 @@ BEGIN
       PERFORM graph_once.refuse_input(prefix
         || 'this call needs READ COMMITTED: at a higher isolation level it could miss a newer edge');
     WHEN answer.refusal = 'wrong_type' THEN
-      PERFORM graph_once.refuse_input(format('%sthe property %s of this %s has a type that the option cannot change',
+      PERFORM graph_once.refuse_input(format('%sthe property %s of this %s has a type that its option cannot change: '
+        'add needs a number, union and without a list, and max and min the type that is sent',
         prefix, to_json(answer.subject), label));
     WHEN answer.refusal = 'overflow' THEN
       PERFORM graph_once.refuse_input(format('%sthe sum would overflow the property %s of this %s',

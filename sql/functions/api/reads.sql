@@ -79,11 +79,11 @@ CREATE OR REPLACE FUNCTION graph_once.vertex_by(graph text, label text, props js
 RETURNS TABLE (id bigint, version bigint, properties jsonb) LANGUAGE plpgsql STABLE AS $$
 DECLARE
   wanted text := graph_once.encode(graph_once.check_limits('the props', graph_once.check_props(props)));
-  names jsonb := (SELECT jsonb_agg(name ORDER BY convert_to(name, 'UTF8')) FROM jsonb_object_keys(props) name);
+  names jsonb := to_jsonb(ARRAY(SELECT name FROM jsonb_object_keys(props) name ORDER BY convert_to(name, 'UTF8')));
 BEGIN
   FOR id, version, properties IN
     SELECT v.id, v.version, graph_once.decode(v.properties) FROM graph_once.read_by_unique_key(graph,
-      (graph_once.find_label(graph, label, is_edge => false)).id, coalesce(names, '[]'), wanted) v
+      (graph_once.find_label(graph, label, is_edge => false)).id, names, wanted) v
   LOOP
     IF id IS NULL THEN PERFORM graph_once.refuse_input(format('%s has no unique key %s', label, names)); END IF;
     RETURN NEXT;

@@ -28,9 +28,17 @@ BEGIN
     WHERE named.claim IS NOT NULL));
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.finish_snapshot(snapshot uuid, options jsonb DEFAULT NULL)
+-- A batch that fails leaves no trace here, so the caller says how many it sent.
+CREATE OR REPLACE FUNCTION graph_once.finish_snapshot(snapshot uuid, batches bigint, options jsonb DEFAULT NULL)
 RETURNS TABLE (removed bigint, spared bigint) LANGUAGE plpgsql AS $$
+DECLARE
+  own graph_once.snapshots := graph_once.lock_snapshot(snapshot, is_to_finish => true);
+  written bigint := (SELECT count(*) FROM graph_once.snapshot_mentions m WHERE m.snapshot = own.id);
 BEGIN
+  IF own.removed IS NULL AND (written >= batches) IS NOT TRUE THEN
+    PERFORM graph_once.refuse_input(format(
+      'only %s of %s batches were written, so finishing could remove the entities of the rest', written, batches));
+  END IF;
   PERFORM graph_once.check_time_options(options);
   IF graph_once.is_applying() THEN PERFORM graph_once.refuse_nested_write(); END IF;
   RETURN QUERY SELECT done.removed, done.spared

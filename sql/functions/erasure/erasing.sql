@@ -40,9 +40,11 @@ RETURNS graph_once.named_entity LANGUAGE sql STABLE AS $$
       ARRAY[cardinality(entity.key_names)])), true)::graph_once.named_entity ELSE entity END
 $$;
 
--- A copy learns of an erasure from the event that deleted the vertex. This emits one where the vertex shows
--- in `events` and has none, as when only its edges' label has events. Says whether it did.
-CREATE OR REPLACE FUNCTION graph_once.announce_erasure(names graph_once.vertex_names, events uuid[])
+-- A copy learns of an erasure from the event of its delete, which was of `deleted_ids`. This emits one for each
+-- other key that shows in `events`: whose delete a consumer may have passed, or whose label has no events.
+-- Says whether it did.
+CREATE OR REPLACE FUNCTION graph_once.announce_erasure(
+  names graph_once.vertex_names, deleted_ids bigint[], events uuid[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   keys jsonb[] := graph_once.listed_keys(names);
@@ -54,9 +56,9 @@ BEGIN
   FROM (
     SELECT graph_once.key_from_values(shown.key) AS key, max(shown.id) AS id
     FROM graph_once.messages m, unnest(ARRAY[(m.change).entity, (m.change).start, (m.change).end]) shown
-    WHERE m.key = ANY (events)
-      AND graph_once.is_named(shown, (names.label).name, keys, names.ids)
-    GROUP BY shown.key HAVING NOT bool_or(m.after IS NULL AND ((m.change).start).id IS NULL)) untold,
+    WHERE m.key = ANY (events) AND graph_once.is_named(shown, (names.label).name, keys, names.ids)
+    GROUP BY shown.key HAVING bool_or(m.after IS NULL AND ((m.change).start).id IS NULL
+      AND shown.key = ANY (keys) AND shown.id = ANY (deleted_ids)) IS NOT TRUE) untold,
     graph_once.vertex_claim((names.label).id, key) claim
   -- The key of a vertex that was merged away may be another's by now.
   WHERE claim = ANY (names.claims)
@@ -123,7 +125,7 @@ BEGIN
   PERFORM graph_once.check_may_erase(label_id);
   names := graph_once.names_of_vertices(label_id, keys, ids);
   events := graph_once.events_naming(names);
-  IF graph_once.announce_erasure(names, events) THEN
+  IF graph_once.announce_erasure(names, ids, events) THEN
     events := graph_once.events_naming(names);
   END IF;
   PERFORM graph_once.erase_events(names, events);
@@ -149,18 +151,4 @@ BEGIN
   -- One erasure at a time in a graph, since two may share an edge's events.
   PERFORM pg_advisory_xact_lock(hashtext('graph_once.erasure'), uuid_hash(label.graph_id));
   PERFORM graph_once.erase_receipts(label.id, erased_keys, erased_ids, retention);
-END $$;
-
--- The key that has this stand-in, as a list, if one of the label's vertices has it. It reads them all.
-CREATE OR REPLACE FUNCTION graph_once.find_erased(graph text, label_id integer, stand_in text) RETURNS jsonb
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  key text;
-BEGIN
-  EXECUTE format($find$
-    SELECT key FROM (SELECT graph_once.key_text(t.properties, $1) AS key FROM ONLY %s t OFFSET 0) keyed
-    WHERE graph_once.stand_in(key) = $2 LIMIT 1
-    $find$, (graph_once.open_label(graph, label_id, will_write => false)).home)
-  INTO key USING (graph_once.declaration(label_id)).key_names, stand_in;
-  RETURN graph_once.key_values(key);
 END $$;

@@ -136,7 +136,8 @@ DECLARE
   plan record := graph_once.plan_rows_by_id(label, columns, ids);
   row_ids tid[];
 BEGIN
-  EXECUTE format('SELECT ARRAY(SELECT locked.ctid FROM (%s ORDER BY t.id FOR UPDATE) locked)', plan.query)
+  EXECUTE format('SELECT ARRAY(SELECT locked.ctid FROM (%s ORDER BY graph_once.to_bigint(t.id) FOR UPDATE) locked)',
+    plan.query)
   INTO row_ids USING ids, plan.row_ids;
   RETURN row_ids;
 END $$;

@@ -58,7 +58,7 @@ BEGIN
       SELECT *, sum(graph_once.full_size((stored).properties) + 100) OVER (ROWS UNBOUNDED PRECEDING) >> 23 AS part
       FROM (
         SELECT e.tableoid::regclass AS home, ROW(e.ctid, e.id, %s, e.properties, NULL)::graph_once.stored_row AS stored
-        FROM %s e WHERE %s ORDER BY e.id FOR UPDATE) locked) sized
+        FROM %s e WHERE %s ORDER BY graph_once.to_bigint(e.id) FOR UPDATE) locked) sized
     GROUP BY part, home ORDER BY part, home
     $rows$, CASE WHEN is_edge THEN 'e.start_id, e.end_id' ELSE 'NULL, NULL' END, source, condition);
   RETURN parts;

@@ -2,10 +2,12 @@
 
 use clap::{Args, Subcommand};
 use graph_once::audit::{DropPlan, Guard, Traces};
-use graph_once::{Database, VertexLabel};
+use graph_once::{Database, Outcome, VertexKey, VertexLabel};
 use serde_json::{Value, json};
 
 use crate::output::{self, Exit, Failure, Report};
+
+const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
 #[derive(Subcommand)]
 pub enum Graph {
@@ -74,7 +76,12 @@ impl Erase {
         let vertex =
             graph.label::<VertexLabel>(&label).await?.key(Vec::from_iter(key.iter().map(|text| key_value(text))));
 
-        let traces = output::busy("searching", admin.traces(&vertex)).await?;
+        let traces = match output::busy("searching", admin.traces(&vertex)).await {
+            Err(error) if error.sqlstate() == Some(INSUFFICIENT_PRIVILEGE) => {
+                return erase_uncounted(&graph, &vertex, apply).await;
+            }
+            traces => traces?,
+        };
         let json = json!({"applied": apply, "traces": traces});
         if traces == Traces::default() {
             let hint =
@@ -93,6 +100,19 @@ impl Erase {
         );
         Ok(Report::new(json, [summary].into_iter().chain(reminder(apply, "erase them"))))
     }
+}
+
+/// A role that may write can erase, and cannot read what that removes.
+async fn erase_uncounted(graph: &graph_once::Graph, vertex: &VertexKey, apply: bool) -> Result<Report, Failure> {
+    if !apply {
+        let message =
+            "only the owner of the schema graph_once can count what is stored: connect as it, or pass --apply";
+        return Err(Failure::new(Exit::Failed, message));
+    }
+    let vertices = u8::from(output::busy("erasing", graph.erase_vertex(vertex)).await?.outcome == Outcome::Deleted);
+    let summary =
+        format!("erased vertices: {vertices}, and whatever else held its values, which this role cannot count");
+    Ok(Report::new(json!({"applied": true, "traces": null}), [summary]))
 }
 
 /// An integer only where it is written as one prints, so `007` stays a string.

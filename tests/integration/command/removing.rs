@@ -3,11 +3,11 @@
 use graph_once::audit::Access;
 use graph_once::consumer::Start;
 use graph_once::testing::drain;
-use graph_once::{Batch, Error, ErrorKind, Graph, Outcome};
+use graph_once::{Batch, Database, Error, ErrorKind, Graph, Outcome};
 use serde_json::json;
 
 use super::shell::{Ran, Shell};
-use crate::support::{bare_client, eventually, grant};
+use crate::support::{bare_client, eventually, grant, race};
 
 /// Two towns and a person, with a road between the towns and the person living in one.
 async fn fill(shell: &Shell) -> Graph {
@@ -42,8 +42,8 @@ async fn a_label_goes_with_its_edges_and_all_of_ours_and_only_a_superuser_may_ap
 
     shell.run("label drop social Town").await.expect(1, "vertices: 2, edges: 3").expect(1, "only a superuser");
     shell.run("label drop social Town --apply").await.expect(4, "only a superuser");
-    shell.run("label drop social Twon --apply").await.expect(4, "no label \"Twon\"");
-    shell.run("label drop social _ag_label_vertex --apply").await.expect(4, "no label");
+    shell.run("label drop social Twon --apply").await.expect(3, "no label \"Twon\"");
+    shell.run("label drop social _ag_label_vertex --apply").await.expect(3, "no label");
     as_superuser(&shell, "label drop social Town").await.expect(0, "pass --apply");
     assert_eq!(shell.rows_in(r#"social."Town""#).await, 2);
 
@@ -117,6 +117,18 @@ async fn erase_counts_first_tells_an_integer_from_a_string_and_makes_no_graph() 
 
     shell.run("erase social Person 7 --apply").await.expect(0, "erased vertices: 1");
     shell.run("erase social Person 7").await.expect(0, "nothing of this Person");
+
+    let role = format!("{}_writer", shell.database.name());
+    bare_client(shell.database.admin_url()).await.batch_execute(&format!("CREATE ROLE {role}")).await.unwrap();
+    grant(&shell.database, &role, &[Access::Write("social")]).await;
+    for (line, code, says) in
+        [("erase social Town a", 4, "only the owner"), ("erase social Town a --apply", 0, "vertices: 1")]
+    {
+        let mut command = shell.command(line);
+        Ran::of(command.env("DATABASE_URL", shell.database.admin_url()).env("PGOPTIONS", format!("-c role={role}")))
+            .await
+            .expect(code, says);
+    }
     let people = graph.vertex_label("Person", ["id"]).await.unwrap();
     assert_eq!(graph.delete_vertex(people.key(7)).await.unwrap().outcome, Outcome::Absent);
 }
@@ -143,4 +155,38 @@ async fn the_events_that_a_policy_hid_stay_hidden_when_its_label_is_dropped() {
     superuser.batch_execute(&format!("SET ROLE {role}")).await.unwrap();
     // The person's self-loop shows no town.
     assert_eq!(superuser.query("SELECT FROM graph_once.messages", &[]).await.unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_label_is_dropped_under_running_edge_writers_with_no_deadlock() {
+    let shell = Shell::new().await;
+    fill(&shell).await;
+    let ended = race(5, |racer, barrier| {
+        let (url, admin_url) = (shell.database.url().to_owned(), shell.database.admin_url().to_owned());
+        async move {
+            if racer == 0 {
+                let admin = Database::new(&admin_url).unwrap().admin();
+                barrier.wait().await;
+                return admin.drop_label("social", "Town").await.err().map(|error| error.to_string());
+            }
+            let client = bare_client(&url).await;
+            let write = async |n: u32| {
+                let ends = format!("'Town', '{}', 'Town', '{}'", n % 50, n % 7);
+                let options = r#"options => '{"create_endpoints": true}'"#;
+                client
+                    .batch_execute(&format!("SELECT graph_once.upsert_edge('social', 'LINK', {ends}, {options})"))
+                    .await
+            };
+            write(0).await.unwrap();
+            barrier.wait().await;
+            for n in 1..100_000 {
+                let Err(error) = write(n).await else { continue };
+                let code = error.code().unwrap().code();
+                return (!["42P01", "42883", "GO105"].contains(&code)).then(|| format!("{error:?}"));
+            }
+            Some("the label was never dropped".into())
+        }
+    })
+    .await;
+    assert_eq!((ended, shell.faults().await), (vec![None; 5], vec![]));
 }

@@ -46,7 +46,7 @@ pub async fn take_one(
             let id = id.as_str().unwrap();
             write_others().await;
             sql::select(client, "id", &format!("write_snapshot('{id}', '{}')", sql::batch_of(labels, &mentions))).await;
-            sql::select(client, "removed, spared", &format!("finish_snapshot('{id}')")).await.remove(0)
+            sql::select(client, "removed, spared", &format!("finish_snapshot('{id}', 1)")).await.remove(0)
         }
         None => {
             let snapshot = match labels.vertices.get(index) {

@@ -125,8 +125,8 @@ async fn a_label_that_the_mirror_lacks_or_keys_differently_is_a_dead_letter_that
 }
 
 #[tokio::test]
-async fn a_mirror_that_was_behind_erases_its_copy_under_each_key_that_it_had() {
-    for vertices_have_events in [true, false] {
+async fn a_mirror_erases_its_copy_under_each_key_that_it_had_however_far_it_had_come() {
+    for (vertices_have_events, sees_merge) in [(true, false), (false, false), (true, true)] {
         let (source, copy) = (Outbox::new().await, World::new().await);
         let World { graph, people, knows, .. } = &source.world;
         emit_changes(graph).await;
@@ -135,6 +135,9 @@ async fn a_mirror_that_was_behind_erases_its_copy_under_each_key_that_it_had() {
         mirror_into(&source, &copy, |_| None).await;
         let [alias, ada, bob, cy] = ["alias", "ada", "bob", "cy"].map(|email| people.key(email));
         graph.upsert_edge(knows.key(&alias, &bob).create_endpoints(), json!({"secret": 1})).await.unwrap();
+        if sees_merge {
+            graph.merge_vertices(&alias, &ada).await.unwrap();
+        }
         let sending = source.send().await;
         source.endpoint_when(|it| it.status.lag == 0).await;
         sending.shutdown().await.unwrap();
