@@ -90,19 +90,25 @@ END $$;
 -- Gives a row with no id if they are none.
 CREATE OR REPLACE FUNCTION graph_once.read_by_unique_key(graph text, label_id integer, names jsonb, wanted text)
 RETURNS SETOF graph_once.read_entity LANGUAGE plpgsql STABLE
-SET enable_seqscan = off SET jit = off SET extra_float_digits = 3 AS $$
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   label graph_once.label := graph_once.open_label(graph, label_id, will_write => false);
-  rows graph_once.stored_row[];
+  id ag_catalog.graphid;
+  properties ag_catalog.agtype;
 BEGIN
   IF names NOT IN (SELECT graph_once.unique_keys_of(label_id)) THEN
     RETURN NEXT NULL;
     RETURN;
   END IF;
-  EXECUTE format($read$
-    SELECT array_agg(ROW(NULL, t.id, NULL, NULL, t.properties, NULL)::graph_once.stored_row)
-    FROM ONLY %s t WHERE graph_once.unique_value(t.properties, $1) = $2 $read$, label.home)
-  INTO rows USING names, graph_once.unique_value(graph_once.to_agtype(wanted), names);
-  PERFORM graph_once.check_not_rewritten(label.home);
-  RETURN QUERY SELECT * FROM graph_once.with_versions(graph_once.declaration(label_id), rows);
+  EXECUTE format(
+    'SELECT t.id, t.properties FROM ONLY %s t WHERE graph_once.unique_value(t.properties, $1) = $2', label.home)
+  INTO id, properties USING names, graph_once.unique_value(graph_once.to_agtype(wanted), names);
+  IF id IS NULL THEN
+    PERFORM graph_once.check_not_rewritten(label.home);
+    RETURN;
+  END IF;
+  RETURN NEXT ROW(NULL, false, graph_once.to_bigint(id), NULL, NULL,
+    graph_once.version_of(graph_once.vertex_claim(label_id,
+      graph_once.key_text(properties, (graph_once.declaration(label_id)).key_names))),
+    graph_once.to_text(properties))::graph_once.read_entity;
 END $$;
