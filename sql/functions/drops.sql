@@ -122,12 +122,20 @@ END $$;
 
 -- With its table goes the policy that kept roles from the label's events.
 CREATE OR REPLACE FUNCTION graph_once.keep_events_hidden(label_id integer) RETURNS void
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-  UPDATE graph_once.messages SET labels = labels || graph_once.dropped_secured_label()
-  WHERE label_id = ANY (labels) AND (SELECT graph_once.table_of(label_id) IS NULL AND graph_once.is_caller_a_writer());
-  UPDATE graph_once.dead_letters SET labels = labels || graph_once.dropped_secured_label()
-  WHERE label_id = ANY (labels) AND (SELECT graph_once.table_of(label_id) IS NULL AND graph_once.is_caller_a_writer());
-$$;
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  log regclass;
+BEGIN
+  IF graph_once.table_of(label_id) IS NOT NULL OR NOT graph_once.is_caller_a_writer() THEN RETURN; END IF;
+  FOREACH log IN ARRAY '{graph_once.messages, graph_once.dead_letters}'::regclass[] LOOP
+    -- An event of release 0.1 has its labels only by name.
+    EXECUTE format($hide$
+      UPDATE %s SET labels = labels || graph_once.dropped_secured_label()
+      WHERE coalesce($1 = ANY (labels), $2 IN (((change).entity).label, ((change).start).label, ((change).end).label))
+      $hide$, log)
+    USING label_id, (graph_once.declaration(label_id)).name;
+  END LOOP;
+END $$;
 
 -- The label's table must be locked. Consumers learn of each entity that goes, as they would from its delete.
 CREATE OR REPLACE FUNCTION graph_once.drop_label(graph_name text, label_name text, retention interval)

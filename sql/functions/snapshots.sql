@@ -10,11 +10,12 @@ DECLARE
   declared graph_once.labels := graph_once.declaration(label.id);
   rows record;
 BEGIN
+  -- Without IS TRUE, a match index would be read whole for each part.
   EXECUTE format($rows$
     SELECT array_agg(t.id) AS ids, array_agg(concat(t.xmin, t.ctid)) AS versions,
       array_agg(graph_once.unnamed_change(t.id, %s, after => NULL, before =>
         coalesce(graph_once.if_within(1000, t.properties), graph_once.key_only(t.properties, $3)))) AS changes
-    FROM ONLY %s t WHERE t.ctid = ANY ($1) AND t.properties OPERATOR(ag_catalog.@>) $2
+    FROM ONLY %s t WHERE t.ctid = ANY ($1) AND (t.properties OPERATOR(ag_catalog.@>) $2) IS TRUE
     $rows$, graph_once.ends_sql(label), label.home)
   INTO rows USING row_ids, matching, declared.key_names;
   RETURN QUERY
@@ -49,9 +50,10 @@ BEGIN
 END $$;
 
 -- Waits for a finish that is under way.
-CREATE OR REPLACE FUNCTION graph_once.lock_snapshot(snapshot uuid, is_to_finish boolean)
-RETURNS graph_once.snapshots LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION graph_once.lock_snapshot(snapshot uuid, is_to_finish boolean, wait_ms integer)
+RETURNS graph_once.snapshots LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
+  wait text := graph_once.limit_wait(wait_ms);
   own graph_once.snapshots;
 BEGIN
   IF is_to_finish THEN
@@ -66,9 +68,10 @@ BEGIN
   RETURN own;
 END $$;
 
-CREATE OR REPLACE FUNCTION graph_once.mention(snapshot uuid, claims uuid[]) RETURNS void LANGUAGE sql AS $$
-  INSERT INTO graph_once.snapshot_mentions (snapshot, claims)
-  VALUES ((graph_once.lock_snapshot(snapshot, is_to_finish => false)).id, claims)
+CREATE OR REPLACE FUNCTION graph_once.mention(snapshot uuid, batch bigint, claims uuid[], wait_ms integer)
+RETURNS void LANGUAGE sql AS $$
+  INSERT INTO graph_once.snapshot_mentions (snapshot, batch, claims)
+  VALUES ((graph_once.lock_snapshot(snapshot, is_to_finish => false, wait_ms => wait_ms)).id, batch, claims)
 $$;
 
 -- Leaves in the listing only what was not mentioned, in the order of its claims.
@@ -155,7 +158,7 @@ CREATE OR REPLACE FUNCTION graph_once.remove_unmentioned(snapshot_id uuid, wait_
 RETURNS graph_once.snapshots LANGUAGE plpgsql SET lock_timeout = '30s' AS $$
 DECLARE
   wait text := graph_once.limit_wait(wait_ms);
-  own graph_once.snapshots := graph_once.lock_snapshot(snapshot_id, is_to_finish => true);
+  own graph_once.snapshots := graph_once.lock_snapshot(snapshot_id, is_to_finish => true, wait_ms => wait_ms);
   label graph_once.label;
   part graph_once.snapshot_listings;
   counts record;

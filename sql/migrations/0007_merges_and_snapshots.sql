@@ -44,6 +44,7 @@ CREATE INDEX ON graph_once.snapshot_listings (snapshot);
 
 CREATE UNLOGGED TABLE graph_once.snapshot_mentions (
   snapshot uuid NOT NULL REFERENCES graph_once.snapshots ON DELETE CASCADE,
+  batch bigint,  -- the number that an SQL client gave it
   claims uuid[] NOT NULL
 );
 CREATE INDEX ON graph_once.snapshot_mentions (snapshot);

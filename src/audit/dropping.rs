@@ -51,6 +51,8 @@ impl Subject<'_> {
 
     async fn drop(self, engine: &Engine) -> Result<DropPlan> {
         let mut session = begin_alone(&engine.db, self.graph).await?.without_reply_timeout();
+        // A drop leaves an entry in AGE's label cache that fails the connection when that cache is next emptied.
+        session.retire();
         let plan = self.survey(&mut session).await?;
         if !plan.obstacles.is_empty() {
             return Err(Error::setup(format!("nothing was dropped: {}", plan.obstacles.join("; "))));
@@ -105,6 +107,9 @@ impl Admin {
         subject.survey(&mut self.db().session().await?).await?;
         let engine = &self.database.install().await?.engine;
         let dropped = engine.retrying(|| subject.drop(engine)).await?;
-        sweep_dropped_labels(engine, &mut Swept::default()).await.map(|()| dropped)
+        match sweep_dropped_labels(engine, &mut Swept::default()).await {
+            Ok(()) => Ok(dropped),
+            Err(error) => Err(error.with_remark("after the drop was committed: the next sweep removes its claims")),
+        }
     }
 }

@@ -48,6 +48,8 @@ fn meaning(error: &ServerError<'_>) -> (Cause, ErrorKind, &'static str) {
             (Rejected, Server, "a stored key is too long for an index; `graph-once audit` lists the entities"),
         "42P10" | "55000" if error.is_in_our_write() && error.routine == "CheckCmdReplicaIdentity" =>
             (Rejected, Server, "the table's replica identity does not fit its publication; `graph-once audit` says more"),
+        // After a drop, when much DDL elsewhere makes the connection forget what it has cached.
+        "XX000" if error.routine == "flush_label_relation_cache" => (LostRace, Conflict, "AGE lost track of a dropped label"),
         // AGE raises this from the same routines for a bad name. Its messages are never translated.
         "3F000" if error.message.contains("is invalid") => (BadSchema, Server, "AGE does not allow a name"),
         "3F000" => (BadSchema, Setup, "a schema or graph is missing; if the graph was dropped, connect again"),

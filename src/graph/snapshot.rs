@@ -91,11 +91,14 @@ impl Snapshot {
             let message = "a snapshot takes no _once write, whose replay says nothing of what is there now";
             return Err(Error::invalid(message).with_write_index(index));
         }
-        let written = self.graph.write(batch).await?;
-        let mention = Call::new("SELECT graph_once.mention($1, $2)")
+        // First, so that a snapshot which has ended writes nothing.
+        let engine = self.graph.engine();
+        let mention = Call::new("SELECT graph_once.mention($1, NULL, $2, $3)")
             .bind(Type::UUID, self.id)
-            .bind_all(Type::UUID_ARRAY, batch.writes.iter().flatten().flat_map(Write::claims));
-        self.graph.engine().apply(&mention).await?;
+            .bind_all(Type::UUID_ARRAY, batch.writes.iter().flatten().flat_map(Write::claims))
+            .bind(Type::INT4, wait_millis(engine.settings.wait));
+        engine.apply(&mention).await?;
+        let written = self.graph.write(batch).await?;
         self.unwritten.fetch_sub(1, SeqCst);
         Ok(written)
     }

@@ -155,9 +155,12 @@ impl Write {
         [&*self.key].into_iter().chain(self.action.merge_target())
     }
 
-    /// Those of all the entities that it names.
+    /// Those of all the entities that it names, with the ends of the edges that it upserts.
     pub fn claims(&self) -> impl Iterator<Item = Digest> {
-        self.subjects().chain(self.action.edges().iter().map(|edge| &*edge.key)).map(|key| key.claim)
+        let upserts = self.action.edges().iter().chain(self.upsert_part().map(|_| self));
+        let upserted = upserts.flat_map(|write| write.key.endpoints().iter().chain([&write.key])).map(|key| &**key);
+        let subjects = self.subjects().filter(|_| self.upsert_part().is_none());
+        subjects.chain(upserted).map(|key| key.claim)
     }
 
     pub fn keeps_receipt(&self) -> bool {

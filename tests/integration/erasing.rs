@@ -204,3 +204,33 @@ async fn under_a_policy_another_role_can_use_an_erased_key_anew_and_still_cannot
     superuser.batch_execute(&write("Another")).await.unwrap();
     assert_eq!(world.cypher("MATCH (p) RETURN p.name").await, ["Another"]);
 }
+
+#[tokio::test]
+async fn a_former_key_is_announced_as_erased_unless_a_vertex_has_that_key_or_its_id_now() {
+    let world = World::new().await;
+    let World { graph, people, .. } = &world;
+    emit_changes(graph).await;
+    let last_event = async || world.number("SELECT max(serial) FROM graph_once.arrivals").await;
+    let events_of_erasure = async |key: &str| {
+        let before = last_event().await;
+        graph.erase_vertex(people.key(key)).await.unwrap();
+        world.number(&format!("SELECT coalesce(sum(size), 0) FROM graph_once.arrivals WHERE serial > {before}")).await
+    };
+    for name in ["free", "loaded", "racing", "renamed"] {
+        graph.upsert_vertex(people.key(name).position(5), json!({})).await.unwrap();
+        graph.merge_vertices(people.key(name), &people.key(format!("{name} 2"))).await.unwrap();
+    }
+    assert_eq!(events_of_erasure("free 2").await, 2);
+    world.cypher("CREATE (:Person {email: 'loaded'}) RETURN 1").await;
+    assert_eq!(events_of_erasure("loaded 2").await, 1);
+    assert_eq!(events_of_erasure("renamed").await, 0);
+
+    let mut writer = graph.begin().await.unwrap();
+    writer.upsert_vertex(people.key("racing"), json!({})).await.unwrap();
+    let commit_once_met = async {
+        world.until_blocked(1).await;
+        writer.commit().await.unwrap();
+    };
+    // Its own delete, and the writer's event.
+    assert_eq!(tokio::join!(events_of_erasure("racing 2"), commit_once_met).0, 2);
+}

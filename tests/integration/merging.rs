@@ -121,12 +121,12 @@ async fn edges_too_large_for_one_part_all_move_and_fold() {
     for n in 0..12 {
         batch.upsert_edge(
             knows.key(&alias, &people.key(n)).create_endpoints(),
-            json!({"text": "x".repeat(1 << 20), "by": "alias"}),
+            json!({"text": "x".repeat(1 << 20), "owner": "alias"}),
         );
-        batch.upsert_edge(knows.key(&ada, &people.key(n * 2)).create_endpoints(), json!({"by": "ada"}));
+        batch.upsert_edge(knows.key(&ada, &people.key(n * 2)).create_endpoints(), json!({"owner": "ada"}));
     }
     graph.write(&batch).await.unwrap();
     graph.merge_vertices(&alias, &ada).await.unwrap();
-    let counts = world.cypher("MATCH ()-[e]->() WITH e.`by` AS who, count(*) AS n, count(e.text) AS texts RETURN [who, n, texts] ORDER BY who").await;
+    let counts = world.cypher("MATCH ()-[e]->() WITH e.owner AS who, count(e) AS n, count(e.text) AS texts RETURN [who, n, texts] ORDER BY who").await;
     assert_eq!(counts, [json!(["ada", 12, 6]), json!(["alias", 6, 6])]);
 }

@@ -121,7 +121,8 @@ async fn one_with_a_failed_batch_cannot_be_finished_nor_any_from_an_old_snapshot
         assert_eq!(graph.snapshot_matching(people, props).await.unwrap_err().kind(), ErrorKind::InvalidInput);
     }
     world.execute("CREATE TABLE begun AS SELECT graph_once.begin_snapshot('social', 'Person') AS id").await;
-    for call in [r#"write_snapshot(id, '[{"op": "typo"}]')"#, "finish_snapshot(id, 1)"] {
+    world.execute("SELECT FROM begun, graph_once.write_snapshot(id, 1, '[]'); SELECT FROM begun, graph_once.write_snapshot(id, 1, '[]')").await;
+    for call in [r#"write_snapshot(id, 2, '[{"op": "typo"}]')"#, "finish_snapshot(id, 2)"] {
         let error = world.plain.batch_execute(&format!("SELECT FROM begun, graph_once.{call}")).await.unwrap_err();
         assert_eq!(error.code().unwrap().code(), "GO100");
     }
@@ -157,7 +158,7 @@ async fn a_set_mentions_its_edges_and_keeps_its_vertex_and_one_transaction_can_h
             "BEGIN; {people} SELECT graph_once.write('social', '{one}'), graph_once.write('social', '{two}');
              CREATE TABLE begun AS SELECT graph_once.begin_snapshot('social', 'Person') AS people,
                graph_once.begin_snapshot('social', 'KNOWS') AS edges;
-             SELECT graph_once.write_snapshot(edges, '{one}') FROM begun; {}",
+             SELECT graph_once.write_snapshot(edges, 1, '{one}') FROM begun; {}",
             upsert(0)
         ))
         .await;
@@ -168,4 +169,28 @@ async fn a_set_mentions_its_edges_and_keeps_its_vertex_and_one_transaction_can_h
     }
     world.execute("COMMIT").await;
     assert_eq!(world.cypher("MATCH (a)-[]->(b) RETURN [a.email, b.email]").await, [json!([1, 0])]);
+}
+
+#[tokio::test]
+async fn the_ends_of_the_edges_that_it_writes_stay() {
+    let world = world_with(7).await;
+    let World { graph, people, knows, .. } = &world;
+    let (snapshot, mut batch) = (graph.snapshot(people).await.unwrap(), Batch::new());
+    batch.upsert_edge(knows.key(&people.key(0), &people.key(1)), json!({}));
+    batch.set_edges(people.key(2), knows, [(people.key(3), json!({}))]);
+    snapshot.write(&batch).await.unwrap();
+    assert_eq!(counts(snapshot.finish().await.unwrap()), (3, 0));
+
+    let writes = json!([
+        {"op": "upsert_edge", "label": "KNOWS", "start_label": "Person", "start_key": 0, "end_label": "Person", "end_key": 1},
+        {"op": "set_edges", "label": "KNOWS", "start_label": "Person", "start_key": 2, "edges": [{"end_label": "Person", "end_key": 3}]},
+    ]);
+    world
+        .execute(&format!(
+            "CREATE TABLE begun AS SELECT graph_once.begin_snapshot('social', 'Person') AS id;
+             SELECT FROM begun, graph_once.write_snapshot(id, 1, '{writes}');
+             SELECT FROM begun, graph_once.finish_snapshot(id, 1)"
+        ))
+        .await;
+    assert_eq!(left(&world).await, [0, 1, 2, 3]);
 }

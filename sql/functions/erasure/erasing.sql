@@ -40,6 +40,23 @@ RETURNS graph_once.named_entity LANGUAGE sql STABLE AS $$
       ARRAY[cardinality(entity.key_names)])), true)::graph_once.named_entity ELSE entity END
 $$;
 
+-- Whether no vertex has this key or this id now, nor gets the key before this transaction ends. The table's
+-- owner looks, past any policy. False where it cannot be asked.
+CREATE OR REPLACE FUNCTION graph_once.is_surely_gone(names graph_once.vertex_names, key text, id bigint)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  vertex graph_once.key := graph_once.to_key((names.label).id, graph_once.vertex_claim((names.label).id, key), key);
+  is_gone boolean;
+BEGIN
+  IF NOT has_schema_privilege(names.graph, 'USAGE') THEN RETURN false; END IF;
+  PERFORM graph_once.lock_vertices(ARRAY[vertex], 'upsert', retention => '0');
+  EXECUTE format('SELECT %s($1, NULL) = ARRAY[NULL::tid] AND cardinality(%s(''{id}'', $2)) = 0',
+    graph_once.label_function(names.graph, vertex.label, 'locate_keys'),
+    graph_once.label_function(names.graph, vertex.label, 'locate_ids'))
+  INTO is_gone USING ARRAY[vertex], ARRAY[graph_once.to_graphid(id)];
+  RETURN is_gone IS TRUE;
+END $$;
+
 -- A copy learns of an erasure from the event of its delete, which was of `deleted_ids`. This emits one for each
 -- other key that shows in `events`: whose delete a consumer may have passed, or whose label has no events.
 -- Says whether it did.
@@ -60,9 +77,9 @@ BEGIN
     GROUP BY shown.key HAVING bool_or(m.after IS NULL AND ((m.change).start).id IS NULL
       AND shown.key = ANY (keys) AND shown.id = ANY (deleted_ids)) IS NOT TRUE) untold,
     graph_once.vertex_claim((names.label).id, key) claim
-  -- The key of a vertex that was merged away may be another's by now.
-  WHERE claim = ANY (names.claims)
-    OR NOT EXISTS (SELECT FROM graph_once.claims c WHERE c.key = claim AND c.expires_at IS NULL);
+  -- A key that was merged away may be another's by now, and the id of one that was renamed lives on.
+  WHERE CASE WHEN claim = ANY (names.claims) AND id = ANY (deleted_ids) THEN true
+    ELSE graph_once.is_surely_gone(names, key, id) END;
   IF changes IS NOT NULL THEN PERFORM graph_once.emit_changes(changes); END IF;
   RETURN changes IS NOT NULL;
 END $$;

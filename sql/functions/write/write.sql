@@ -30,6 +30,10 @@ BEGIN
   END LOOP;
   IF postponed IS NULL THEN RETURN; END IF;
 
+  -- Before the first of them holds off other erasures, which may have some of these edges.
+  IF writes[1].erases THEN
+    PERFORM graph_once.lock_edges(graph, graph_once.ids_of(graph_once.find_vertices(graph, keys)));
+  END IF;
   -- Their claims stay taken, so these can go in call order.
   FOR write IN SELECT (writes[n]).* FROM unnest(postponed) n ORDER BY place LOOP
     key := keys[write.entity];

@@ -45,7 +45,8 @@ pub async fn take_one(
                 &sql::select(client, "id", &format!("begin_snapshot('social', '{name}', '{matching}') id")).await[0][0];
             let id = id.as_str().unwrap();
             write_others().await;
-            sql::select(client, "id", &format!("write_snapshot('{id}', '{}')", sql::batch_of(labels, &mentions))).await;
+            sql::select(client, "id", &format!("write_snapshot('{id}', 1, '{}')", sql::batch_of(labels, &mentions)))
+                .await;
             sql::select(client, "removed, spared", &format!("finish_snapshot('{id}', 1)")).await.remove(0)
         }
         None => {
