@@ -99,8 +99,8 @@ impl Write {
             let props = to_object("the props", &props)?;
             let mut edge = Target::from(label.key_with(&vertex.key, end.borrow(), &props));
             edge.options.replace = vertex.options.replace;
-            // For its fingerprint, which goes into that of the whole.
-            let edge = Self::upsert(edge, &props, Keep::Receipt)?;
+            // If the whole keeps a receipt, each edge's fingerprint goes into it.
+            let edge = Self::upsert(edge, &props, keep)?;
             bytes += edge.size();
             check_size(bytes)?;
             edges.push(edge);

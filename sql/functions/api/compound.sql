@@ -12,9 +12,9 @@ BEGIN
   RETURN call;
 END $$;
 
--- An upsert for each of `edges`, with its fingerprint and no receipt.
+-- An upsert for each of `edges`, with no receipt, and with its fingerprint if the set `is_once`.
 CREATE OR REPLACE FUNCTION graph_once.check_edges(graph text, declared graph_once.labels,
-  start_label graph_once.labels, start_key jsonb, edges jsonb, replaces jsonb)
+  start_label graph_once.labels, start_key jsonb, edges jsonb, is_once boolean, replaces jsonb)
 RETURNS graph_once.checked_write[] LANGUAGE plpgsql AS $$
 DECLARE
   edge jsonb;
@@ -36,7 +36,7 @@ BEGIN
     end_label := graph_once.same_or_found(end_label, graph, edge ->> 'end_label', false);
     call := graph_once.check_write('upsert',
       graph_once.name_edge(declared, start_label, start_key, end_label, edge -> 'end_key', props), props,
-      is_once => true, request => NULL, options => CASE WHEN replaces = 'true' THEN '{"replace": true}'::jsonb END);
+      is_once, request => NULL, options => CASE WHEN replaces = 'true' THEN '{"replace": true}'::jsonb END);
     call.write.receipt := NULL;
     calls := calls || call;
   END LOOP;
@@ -50,7 +50,7 @@ DECLARE
   declared graph_once.labels := graph_once.find_label(graph, label, is_edge => true);
   own_label graph_once.labels := graph_once.find_label(graph, start_label, is_edge => false);
   upserts graph_once.checked_write[] :=
-    graph_once.check_edges(graph, declared, own_label, start_key, edges, options -> 'replace');
+    graph_once.check_edges(graph, declared, own_label, start_key, edges, is_once, options -> 'replace');
   -- In the order of their claims, so that a repeat may list them in another.
   content bytea := graph_once.hashed_integer(declared.id) || coalesce((
     SELECT string_agg(graph_once.hashed_digest((u.key).claim) || graph_once.hashed_digest((u.write).fingerprint),
